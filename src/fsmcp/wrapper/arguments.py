@@ -1,0 +1,95 @@
+"""Tool arguments: read as a model meant them, and described in a schema that every model accepts."""
+
+import difflib
+from collections.abc import Collection
+from functools import cache
+from typing import Any, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from fsmcp.wrapper.messages import load_json
+
+_PORTABLE_KEYWORDS = ("type", "description", "enum", "minimum", "maximum", "required")
+
+
+class Arguments(BaseModel):
+    """Base class of a tool's arguments. A field `dry_run` is `dryRun` on the wire."""
+
+    model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_as_meant(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            given = _parsed(given)
+        if not isinstance(given, dict):
+            raise ValueError("expected an object")
+        takes_list = _list_fields(cls)
+        meant = {}
+        for name, value in given.items():
+            if value is None:
+                continue
+            if name not in takes_list:
+                raise ValueError(f"unknown argument {name[:80]!r}. {suggest(name, takes_list)}")
+            meant[name] = _as_list(value) if takes_list[name] else value
+        return meant
+
+
+@cache
+def _list_fields(model: type[Arguments]) -> dict[str, bool]:
+    return {field.alias or name: get_origin(field.annotation) is list for name, field in model.model_fields.items()}
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return load_json(text.encode()) if text.lstrip().startswith(("[", "{")) else text
+    except ValueError:
+        return text
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        value = _parsed(value)
+    return value if isinstance(value, list) else [value]
+
+
+def suggest(wrong: str, known: Collection[str]) -> str:
+    by_spelling = {name.replace("_", "").lower(): name for name in known}
+    closest = difflib.get_close_matches(wrong[:80].replace("_", "").lower(), by_spelling, n=1, cutoff=0.4)
+    hint = f"Did you mean {by_spelling[closest[0]]!r}? " if closest else ""
+    return f"{hint}Known: {', '.join(known) or 'none'}"
+
+
+def describe(error: ValidationError) -> str:
+    """The first few faults, without the values, which may be large or secret."""
+    faults = []
+    for fault in error.errors(include_url=False, include_input=False)[:4]:
+        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
+        what = "is required" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
+        faults.append(f"{where} {what}" if fault["type"] == "missing" else f"{where}: {what}" if where else what)
+    return "; ".join(faults)
+
+
+def portable_schema(model: type[Arguments]) -> dict[str, Any]:
+    """The subset of JSON Schema that OpenAI, Gemini and Anthropic models all take: no references and no unions."""
+    schema = model.model_json_schema()
+    definitions = schema.get("$defs", {})
+
+    def simplify(node: dict[str, Any], within: tuple[str, ...]) -> dict[str, Any]:
+        if options := node.get("anyOf"):
+            node = next(option for option in options if option.get("type") != "null") | node
+        if reference := node.get("$ref"):
+            if reference in within:
+                return {"type": "object"}
+            node, within = definitions[reference.rpartition("/")[2]] | node, (*within, reference)
+        plain = {"type": "string"} | {key: node[key] for key in _PORTABLE_KEYWORDS if key in node}
+        if plain["type"] == "array":
+            plain["items"] = simplify(node.get("items", {}), within)
+        if "properties" in node:
+            plain["properties"] = {name: simplify(child, within) for name, child in node["properties"].items()}
+        return plain
+
+    simple = simplify(schema, ())
+    simple.pop("description", None)
+    return simple

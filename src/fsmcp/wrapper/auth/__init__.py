@@ -1,0 +1,1 @@
+"""Turns bearer tokens into callers."""

@@ -1,0 +1,97 @@
+"""What a running tool knows of its caller, and how it cooperates with the server."""
+
+import asyncio
+from collections.abc import Mapping
+from time import monotonic
+from typing import Any
+
+from fsmcp.wrapper.errors import ToolError
+from fsmcp.wrapper.exchange import Exchange
+
+LOOP_SECONDS = 0.004
+LOOP_BYTES = 2 * 1024 * 1024
+PROGRESS_INTERVAL = 0.1
+
+
+class Stopped(BaseException):
+    """The call was cancelled or ran out of time. Not an `Exception`, so that a tool cannot swallow it by accident."""
+
+
+class Restart(BaseException):
+    """The call has outgrown where it runs. It starts again on a thread, once `size` bytes are free."""
+
+    def __init__(self, size: int = 0) -> None:
+        self.size = size
+
+
+class Call:
+    """The first argument of every tool."""
+
+    def __init__(self, exchange: Exchange, *, adapter: str, tool: str, may_write: bool, timeout: float) -> None:
+        self.caller = exchange.caller
+        self.tool = tool
+        self.may_write = may_write
+        self.exchange = exchange
+        self.adapter = adapter
+        self.deadline = monotonic() + timeout
+        self.loop_deadline: float | None = None
+        self.committed = False
+        self.new_state: dict[str, Any] | None = None
+        self._loop = asyncio.get_running_loop() if exchange.send else None
+        self._next_report = 0.0
+        self._reported = -1.0
+
+    @property
+    def state(self) -> Mapping[str, Any]:
+        """What this adapter last remembered in the session. Empty where there is no session."""
+        session = self.exchange.session
+        return session.state.get(self.adapter, {}) if session else {}
+
+    def remember(self, state: Mapping[str, Any]) -> None:
+        """Replace this adapter's session state with some JSON. It is stored once the tool returns, before the reply."""
+        if self.exchange.session is None:
+            raise ToolError(
+                f"{self.tool} needs a session to remember its result, and this request has none. Send initialize to "
+                "/mcp for one. To choose a workspace without one, use the URL /workspaces/{name}/mcp or the header "
+                "X-Workspace."
+            )
+        self.new_state = dict(state)
+
+    def checkpoint(self) -> None:
+        """Call this often in long work: it ends the call if it was cancelled or ran out of time."""
+        if self.committed:
+            return
+        now = monotonic()
+        if now > self.deadline or self.exchange.cancelled:
+            raise Stopped
+        if self.loop_deadline and now > self.loop_deadline:
+            raise Restart
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """A checkpoint that also tells the caller how far the work has come, if they asked."""
+        self.checkpoint()
+        if self._loop and done > self._reported and (now := monotonic()) >= self._next_report:
+            self._next_report, self._reported = now + PROGRESS_INTERVAL, done
+            self._loop.call_soon_threadsafe(self.exchange.report, done, total, message)
+
+    def commit(self) -> None:
+        """The last checkpoint: from here the call runs to its end, and its real result is reported."""
+        if self.committed:
+            return
+        # Set first: the loop gives up on a late call only while this is false, so the two cannot disagree.
+        self.committed = True
+        if monotonic() > self.deadline or self.exchange.cancelled:
+            self.committed = False
+            raise Stopped
+
+    def reserve(self, size: int) -> None:
+        """Say that the call is about to hold `size` bytes. It may be started again later, so change nothing first."""
+        if self.committed:
+            return
+        if (self.loop_deadline and size > LOOP_BYTES) or not self.exchange.claim.try_hold(size):
+            raise Restart(size)
+
+    def will_block(self) -> None:
+        """A `quick` tool calls this before it waits for anything, and is started again on a thread."""
+        if self.loop_deadline:
+            raise Restart

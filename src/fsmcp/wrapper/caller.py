@@ -1,0 +1,42 @@
+"""Who is calling, and the scope that they are confined to."""
+
+from dataclasses import dataclass, replace
+
+from fsmcp.wrapper.errors import Refusal
+
+Scope = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    """For logs and histories."""
+    credential: str
+    """Tells credentials apart without revealing them."""
+    scope: Scope = ()
+    """The pinned workspace, name by name. The wrapper knows only that a longer scope lies inside a shorter one."""
+    read_only: bool = False
+    challenge: str | None = None
+    """The `WWW-Authenticate` value that tells a read-only caller how to earn the right to write."""
+
+    @property
+    def owner(self) -> str:
+        """A session answers only to the credential and the pin that opened it."""
+        return "/".join((self.credential, *self.scope))
+
+    def pinned_to(self, pin: Scope) -> "Caller":
+        if not contains(self.scope, pin):
+            raise Refusal(403, f"This caller is confined to the workspace {'/'.join(self.scope)!r}.")
+        return replace(self, scope=pin)
+
+
+def contains(outer: Scope, inner: Scope) -> bool:
+    return inner[: len(outer)] == outer
+
+
+def parse_scope(text: str) -> Scope:
+    """`.` is the widest scope. A blank is refused: it is more often a missing value than a wish for all."""
+    names = tuple(name for name in text.split("/") if name not in ("", "."))
+    if not text.strip() or text.startswith("/") or ".." in names or not text.isprintable():
+        raise ValueError(f"{text!r} is not a workspace name: use a relative name without '..', such as 'team-a'")
+    return names

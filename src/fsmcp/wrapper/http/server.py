@@ -1,0 +1,60 @@
+"""Listens, and serves until a signal says to stop."""
+
+import asyncio
+import multiprocessing
+import os
+import signal
+import socket
+
+import uvicorn
+
+from fsmcp.wrapper.errors import StartupError
+from fsmcp.wrapper.http.router import Router
+from fsmcp.wrapper.settings import WrapperSettings
+
+KEEP_ALIVE_SECONDS = 130
+"""Longer than clients and proxies keep an idle connection, so that we never close one under a request."""
+
+
+def listen(settings: WrapperSettings) -> socket.socket:
+    host, port = settings.host, settings.port
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
+    except (OSError, TypeError, ValueError) as error:
+        raise StartupError(f"HOST and PORT: cannot listen on {host}:{port}: {error}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}/mcp" if ":" in host else f"http://{host}:{port}/mcp"
+
+
+async def serve(router: Router, listener: socket.socket, settings: WrapperSettings) -> None:
+    """Returns once the calls in flight are answered."""
+    config = uvicorn.Config(
+        router,
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_lame_duck=settings.shutdown_delay,
+        timeout_graceful_shutdown=int(settings.tool_timeout_seconds) + 5,
+    )
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again when it is done, which by default would kill us before sessions are saved.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, server.handle_exit)
+    if supervisor := multiprocessing.parent_process():
+        loop = asyncio.get_running_loop()
+
+        def follow_supervisor() -> None:
+            loop.remove_reader(supervisor.sentinel)
+            os.kill(os.getpid(), signal.SIGTERM)
+
+        loop.add_reader(supervisor.sentinel, follow_supervisor)
+    await server.serve([listener])

@@ -1,0 +1,50 @@
+"""Several server processes on one socket. One that dies is replaced."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import tempfile
+import time
+from collections.abc import Callable
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+from fsmcp.wrapper.metrics import SHARED_FOLDER_VARIABLE
+
+logger = logging.getLogger(__name__)
+
+RESTART_DELAY_SECONDS = 0.5
+
+
+def supervise(work: Callable[[socket.socket], None], listener: socket.socket, count: int) -> None:
+    stopping = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopping
+        stopping = True
+
+    def start() -> BaseProcess:
+        worker = multiprocessing.get_context("spawn").Process(target=work, args=(listener,))
+        worker.start()
+        return worker
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+    with tempfile.TemporaryDirectory(prefix="fsmcp-metrics-") as folder:
+        os.environ[SHARED_FOLDER_VARIABLE] = folder
+        workers = [start() for _ in range(count)]
+        while not stopping:
+            wait([worker.sentinel for worker in workers], timeout=0.1)
+            for index, worker in enumerate(workers):
+                if not worker.is_alive() and not stopping:
+                    logger.error("Worker %s ended with code %s, and is being replaced", worker.pid, worker.exitcode)
+                    time.sleep(RESTART_DELAY_SECONDS)
+                    workers[index] = start()
+        # Once the workers close their copies too, new connections are refused instead of left waiting.
+        listener.close()
+        for worker in workers:
+            worker.terminate()
+        for worker in workers:
+            worker.join()

@@ -1,0 +1,48 @@
+"""Admission by size, so that many large calls at once take turns instead of exhausting memory."""
+
+import asyncio
+import threading
+
+FREE_BYTES = 256 * 1024
+"""Up to this size nothing is counted, so small calls never wait behind large ones."""
+
+
+class Budget:
+    """Counts payload bytes. Real use is a few times that, as a payload is decoded and encoded."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.used = 0
+        self.lock = threading.Lock()
+
+
+class Claim:
+    """One request's share of a budget."""
+
+    __slots__ = ("_budget", "_held")
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._held = 0
+
+    def try_hold(self, size: int) -> bool:
+        if size <= FREE_BYTES or size <= self._held:
+            return True
+        budget = self._budget
+        with budget.lock:
+            others = budget.used - self._held
+            # A claim larger than the whole budget is served too, alone.
+            if others and others + size > budget.capacity:
+                return False
+            budget.used, self._held = others + size, size
+            return True
+
+    async def hold(self, size: int) -> None:
+        while not self.try_hold(size):
+            await asyncio.sleep(0.01)
+
+    def release(self) -> None:
+        if self._held:
+            with self._budget.lock:
+                self._budget.used -= self._held
+                self._held = 0

@@ -1,0 +1,114 @@
+"""JSON-RPC messages: reading them safely, and shaping replies."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from mcp_types import PARSE_ERROR, PROTOCOL_VERSION_META_KEY
+
+from fsmcp.wrapper.errors import Refusal
+
+MAX_JSON_VALUES = 200_000
+"""Parsed, a body of tiny values takes 25 times its size."""
+
+BATCH_REVISION = "2025-03-26"
+MAX_BATCH = 100
+
+Reply = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Message:
+    method: str
+    params: dict[str, Any] | None = None
+    id: str | int | None = None
+    """`None` for a notification."""
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        meta = self.params and self.params.get("_meta")
+        return meta if isinstance(meta, dict) else {}
+
+    @property
+    def progress_token(self) -> str | int | None:
+        token = self.meta.get("progressToken")
+        return token if _is_id(token) else None
+
+    @property
+    def has_envelope(self) -> bool:
+        """Whether it names its own revision, as requests do from 2026-07-28 on."""
+        return PROTOCOL_VERSION_META_KEY in self.meta and self.method != "initialize"
+
+    @property
+    def cancelled_id(self) -> str | int | None:
+        target = self.params.get("requestId") if self.params and self.method == "notifications/cancelled" else None
+        return target if _is_id(target) else None
+
+
+def load_json(data: bytes | bytearray) -> Any:
+    if len(data) > MAX_JSON_VALUES and _has_too_many_values(data):
+        raise ValueError(f"it holds more than {MAX_JSON_VALUES:,} values; send large data as one string")
+    return orjson.loads(data)
+
+
+def _has_too_many_values(data: bytes | bytearray) -> bool:
+    def separators(text: bytes | bytearray) -> int:
+        return sum(map(text.count, (b",", b"[", b"{")))
+
+    if separators(data) <= MAX_JSON_VALUES:
+        return False
+    # Most of them may be inside strings, which lie between the quotes that are not escaped.
+    pieces = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MAX_JSON_VALUES)
+    return len(pieces) > 4 * MAX_JSON_VALUES or separators(b"".join(pieces[::2])) > MAX_JSON_VALUES
+
+
+def decode(data: bytes | bytearray) -> Any:
+    try:
+        return load_json(data[3:] if data.startswith(b"\xef\xbb\xbf") else data)
+    except ValueError as error:
+        raise Refusal(400, f"The message is not valid UTF-8 JSON: {error}.", code=PARSE_ERROR) from None
+
+
+def parse(value: Any) -> Message:
+    if not isinstance(value, dict) or value.get("jsonrpc") != "2.0":
+        raise Refusal(400, 'Send one JSON-RPC message: an object with "jsonrpc": "2.0".')
+    method, params, request_id = value.get("method"), value.get("params"), value.get("id")
+    if method is None and ("result" in value or "error" in value):
+        # This server asks clients nothing, so an answer is accepted and dropped, like an unknown notification.
+        return Message("")
+    if not isinstance(method, str):
+        raise Refusal(400, 'The message needs a "method" that is a string.')
+    if not (params is None or isinstance(params, dict)):
+        raise Refusal(400, 'The message\'s "params" must be an object.')
+    if "id" in value and not _is_id(request_id):
+        raise Refusal(400, 'The message\'s "id" must be a string or an integer.')
+    return Message(method, params, request_id)
+
+
+def parse_batch(values: list[Any], revision: str) -> list[Message]:
+    if revision != BATCH_REVISION:
+        raise Refusal(400, f"Send one message at a time: only revision {BATCH_REVISION} has batches.")
+    if not 0 < len(values) <= MAX_BATCH:
+        raise Refusal(400, f"A batch holds 1 to {MAX_BATCH} messages.")
+    messages = [parse(value) for value in values]
+    if any(message.method == "initialize" for message in messages):
+        raise Refusal(400, "initialize cannot be part of a batch.")
+    return messages
+
+
+def _is_id(value: object) -> bool:
+    return type(value) in (str, int)
+
+
+def id_of(value: Any) -> str | int | None:
+    """The id to answer under, even when the rest of the message is wrong."""
+    return value["id"] if isinstance(value, dict) and _is_id(value.get("id")) else None
+
+
+def failure(request_id: str | int | None, code: int, message: str, data: Any = None) -> Reply:
+    error = {"code": code, "message": message} | ({} if data is None else {"data": data})
+    return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+def notification(method: str, params: dict[str, Any]) -> dict[str, Any]:
+    return {"jsonrpc": "2.0", "method": method, "params": params}

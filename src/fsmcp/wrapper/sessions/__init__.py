@@ -1,0 +1,1 @@
+"""Sessions as plain data, and the stores that keep them."""

@@ -1,0 +1,160 @@
+"""The session file and its companions: a lock, and a journal of the changes that the file does not have yet.
+
+The journal's space is claimed in advance and written in place, so it keeps working on a full volume. Each line starts
+with the tag of the current round, and a NUL follows the last, so that lines left from earlier rounds are never read.
+"""
+
+import errno
+import fcntl
+import logging
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from fsmcp.wrapper.errors import StartupError
+from fsmcp.wrapper.sessions.session import Session
+
+logger = logging.getLogger(__name__)
+
+JOURNAL_BYTES = 1024 * 1024
+LOCK_WAIT_SECONDS = 5
+TAG_LENGTH = 8
+
+
+def is_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+class SessionFiles:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._tag = b""
+        self._end = 0
+
+    def open(self) -> list[Session]:
+        """Take the lock, and return the sessions on disk, least recently used first."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock = self._open(".lock")
+        self._wait_for_lock()
+        self._journal = self._open(".journal")
+        sessions = self._read_snapshot()
+        for session_id, session in self._read_journal():
+            known = sessions.pop(session_id, None)
+            if session:
+                session.accessed = max(session.accessed, known.accessed if known else 0)
+                sessions[session_id] = session
+        size = os.fstat(self._journal).st_size
+        with suppress(OSError):
+            os.pwrite(self._journal, bytes(max(0, JOURNAL_BYTES - size)), size)
+            os.fsync(self._journal)
+        return sorted(sessions.values(), key=lambda session: session.accessed)
+
+    def close(self) -> None:
+        os.close(self._journal)
+        os.close(self._lock)
+
+    def append(self, entries: list[bytes]) -> None:
+        """Each entry is `{id: record}`, or `{id: null}` for a session that ended."""
+        self._tag = self._tag or secrets.token_hex(TAG_LENGTH // 2).encode()
+        lines = b"".join(b"%b%b\n" % (self._tag, entry) for entry in entries)
+        _write_all(self._journal, lines + b"\0", self._end)
+        os.fsync(self._journal)
+        self._end += len(lines)
+
+    def rewrite(self, members: list[bytes]) -> None:
+        """Replace the session file, and start the journal's next round."""
+        fresh = self._beside(".new")
+        try:
+            with open(self._open(".new", os.O_TRUNC), "wb") as file:
+                file.writelines((b"{\n", b",\n".join(members), b"\n}\n"))
+                file.flush()
+                os.fsync(file.fileno())
+            fresh.replace(self.path)
+        except OSError:
+            fresh.unlink(missing_ok=True)
+            raise
+        folder = os.open(self.path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+        if self._end:
+            self._tag, self._end = b"", 0
+            self.append([])
+
+    def check(self) -> None:
+        if not os.path.samestat(os.fstat(self._journal), self._beside(".journal").stat()):
+            raise OSError(errno.ESTALE, "its journal was replaced")
+
+    def _beside(self, suffix: str) -> Path:
+        return self.path.with_name(self.path.name + suffix)
+
+    def _open(self, suffix: str, flags: int = 0) -> int:
+        return os.open(self._beside(suffix), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | flags, 0o600)
+
+    def _wait_for_lock(self) -> None:
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                return fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.05)
+        raise StartupError(
+            f"SESSION_FILE: {self.path} is in use by another process. Stop that one, name another file, "
+            "or share sessions through SESSION_STORE_URL"
+        )
+
+    def _read_snapshot(self) -> dict[str, Session]:
+        try:
+            records = orjson.loads(self.path.read_bytes())
+        except FileNotFoundError:
+            return {}
+        except ValueError:
+            records = None
+        if not isinstance(records, dict):
+            self._set_aside("is not a JSON object")
+            return {}
+        # A record without a version never held its workspace, so resuming it would land in the shared base.
+        versioned = [record for record in records.values() if not isinstance(record, dict) or "version" in record]
+        if older := len(records) - len(versioned):
+            logger.warning("[Session] Not resuming %d sessions that another server wrote", older)
+        sessions = {session.id: session for session in map(_session_or_none, versioned) if session}
+        if unreadable := len(versioned) - len(sessions):
+            self._set_aside(f"has {unreadable} records that cannot be read")
+        return sessions
+
+    def _set_aside(self, reason: str) -> None:
+        aside = self._beside(f".damaged-{time.time_ns()}")
+        self.path.rename(aside)
+        logger.warning("[Session] %s %s, and was set aside as %s", self.path, reason, aside.name)
+
+    def _read_journal(self) -> Iterator[tuple[str, Session | None]]:
+        content = os.pread(self._journal, os.fstat(self._journal).st_size, 0).partition(b"\0")[0]
+        *whole_lines, _ = content.split(b"\n")
+        for line in whole_lines:
+            try:
+                ((session_id, record),) = orjson.loads(line[TAG_LENGTH:]).items()
+            except (ValueError, AttributeError):
+                return
+            if self._tag not in (b"", line[:TAG_LENGTH]):
+                return
+            self._tag, self._end = line[:TAG_LENGTH], self._end + len(line) + 1
+            yield session_id, _session_or_none(record)
+
+
+def _session_or_none(record: Any) -> Session | None:
+    try:
+        return Session.from_record(record)
+    except ValueError:
+        return None
+
+
+def _write_all(descriptor: int, data: bytes, offset: int) -> None:
+    while data:
+        written = os.pwrite(descriptor, data, offset)
+        data, offset = data[written:], offset + written

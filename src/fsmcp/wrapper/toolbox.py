@@ -1,0 +1,124 @@
+"""Every adapter's tools behind one name each: listed, checked, run and counted."""
+
+import logging
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any
+
+import orjson
+from mcp.shared.exceptions import MCPError
+from mcp_types import INVALID_PARAMS
+from pydantic import ValidationError
+
+from fsmcp.wrapper import metrics
+from fsmcp.wrapper.adapter import Adapter
+from fsmcp.wrapper.arguments import describe, suggest
+from fsmcp.wrapper.call import Call
+from fsmcp.wrapper.caller import Caller
+from fsmcp.wrapper.declaration import Content, Effect, Tool
+from fsmcp.wrapper.errors import Refusal, StartupError, ToolError, Unavailable
+from fsmcp.wrapper.exchange import Exchange
+from fsmcp.wrapper.policy import Policy
+from fsmcp.wrapper.runner import Runner
+from fsmcp.wrapper.sessions.session import SessionStore
+from fsmcp.wrapper.settings import WrapperSettings
+
+logger = logging.getLogger(__name__)
+
+
+class Toolbox:
+    def __init__(self, settings: WrapperSettings, adapters: Mapping[str, Adapter], sessions: SessionStore) -> None:
+        self.tools: dict[str, Tool] = {}
+        self._adapter_of: dict[str, str] = {}
+        for adapter_name, adapter in adapters.items():
+            for tool in adapter.tools:
+                if other := self._adapter_of.get(tool.name):
+                    raise StartupError(f"ADAPTERS: {other!r} and {adapter_name!r} both have a tool {tool.name!r}")
+                self.tools[tool.name], self._adapter_of[tool.name] = tool, adapter_name
+        self.policy = Policy(settings, self.tools)
+        self.runner = Runner(settings.tool_timeout_seconds)
+        self._sessions = sessions
+        self._listings = {name: tool.listing() for name, tool in self.tools.items()}
+
+    def offers(self, caller: Caller, name: str) -> bool:
+        return self.policy.objection(caller, self.tools[name]) is None
+
+    def listing(self, caller: Caller) -> list[dict[str, Any]]:
+        return [listing for name, listing in self._listings.items() if self.offers(caller, name)]
+
+    def admit(self, exchange: Exchange, tool: Tool) -> Call:
+        """The only way to a `Call`, so nothing reaches an adapter without passing the policy."""
+        caller = exchange.caller
+        if objection := self.policy.objection(caller, tool):
+            challenge = self.policy.challenge(caller, tool)
+            raise Refusal(
+                403, objection, code=INVALID_PARAMS, headers={"www-authenticate": challenge} if challenge else {}
+            )
+        return Call(
+            exchange,
+            adapter=self._adapter_of[tool.name],
+            tool=tool.name,
+            may_write=self.policy.may_write(caller, tool),
+            timeout=self.runner.timeout,
+        )
+
+    async def call(self, exchange: Exchange, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        started, succeeded = perf_counter(), False
+        tool = self.tools.get(name)
+        try:
+            if tool is None:
+                offered = [listing["name"] for listing in self.listing(exchange.caller)]
+                raise MCPError(INVALID_PARAMS, f"Unknown tool {name[:80]!r}. {suggest(name, offered)}")
+            try:
+                content = _blocks(await self._run(self.admit(exchange, tool), tool, arguments))
+            except (Refusal, MCPError):
+                raise
+            except Exception as error:
+                text = f"Error: {_explain(tool, error)}"
+                if tool.fail_closed:
+                    raise MCPError(INVALID_PARAMS, text) from None
+                return {"content": _blocks(text), "isError": True, "resultType": "complete"}
+            succeeded = True
+            return {"content": content, "isError": False, "resultType": "complete"}
+        finally:
+            metrics.observe(name if tool else "unknown", succeeded, perf_counter() - started)
+
+    async def _run(self, call: Call, tool: Tool, given: dict[str, Any]) -> Content:
+        try:
+            arguments = tool.arguments.model_validate(given)
+        except ValidationError as error:
+            raise ToolError(f"Bad arguments for {tool.name}, so nothing was done: {describe(error)}.") from None
+        session = call.exchange.session
+        if session and tool.effect is Effect.SESSION:
+            async with session.turn:
+                return await self._run_and_remember(call, tool, arguments)
+        return await self._run_and_remember(call, tool, arguments)
+
+    async def _run_and_remember(self, call: Call, tool: Tool, arguments: object) -> Content:
+        content: Content = await self.runner.run(call, tool.run, arguments, quick=tool.quick)
+        if call.new_state is not None and (session := call.exchange.session):
+            try:
+                # Through JSON and back, so that the state is what a restart would bring.
+                await self._sessions.remember(session, call.adapter, orjson.loads(orjson.dumps(call.new_state)))
+            except Unavailable as error:
+                # The tool has run, so this must not become a status that clients retry.
+                raise ToolError(f"The session could not be saved. {error}") from None
+        return content
+
+
+def _explain(tool: Tool, error: Exception) -> str:
+    if isinstance(error, ToolError):
+        return str(error)
+    logger.error("The tool %s failed", tool.name, exc_info=error)
+    return f"{tool.name} failed on a fault in the server ({type(error).__name__}). The server's log has the details."
+
+
+def _blocks(content: Content) -> list[dict[str, Any]]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return [
+        {"type": "text", "text": block}
+        if isinstance(block, str)
+        else block.model_dump(by_alias=True, exclude_none=True)
+        for block in content
+    ]
