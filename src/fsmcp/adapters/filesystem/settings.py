@@ -1,0 +1,32 @@
+"""The filesystem adapter's settings."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, ByteSize, Field
+
+from fsmcp.wrapper import Environment
+
+
+def _only_filesystem(backend: str) -> str:
+    if backend.lower() != "filesystem":
+        raise ValueError(f"{backend!r} is not supported. Files would go to the local disk, and be lost with it")
+    return backend
+
+
+class FilesystemSettings(Environment):
+    base_data_dir: Annotated[Path, AfterValidator(Path.expanduser)] = Field(
+        Path("data"), description="The shared base: the folder that holds every workspace."
+    )
+    require_workspace: bool = Field(False, description="File tools refuse the shared base itself.")
+    max_read_bytes: ByteSize = Field(ByteSize(8 * 2**20), gt=0, description="The text of one result.")
+    max_file_bytes: ByteSize = Field(
+        ByteSize(2 * 2**30), gt=0, description="One upload, or all that one archive unpacks to."
+    )
+    history_days: float = Field(7, ge=0, le=36500, description="How long a change can be undone. `0` keeps nothing.")
+    history_max_bytes: ByteSize = Field(
+        ByteSize(2**30), ge=0, description="The most that the history keeps. The oldest changes go first."
+    )
+    storage_backend: Annotated[str, AfterValidator(_only_filesystem)] = Field(
+        "filesystem", description="Any other value stops the start."
+    )
