@@ -1,0 +1,1 @@
+"""What a file holds, as text: whatever its encoding, size or format."""

@@ -1,0 +1,78 @@
+"""A whole text file in memory, to be changed and stored again with every other byte as it was."""
+
+from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
+from fsmcp.adapters.filesystem.names import human_size
+from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES, File
+from fsmcp.adapters.filesystem.text.diff import unified_diff
+from fsmcp.adapters.filesystem.text.encoding import Encoding, declared, detect, encode
+from fsmcp.adapters.filesystem.text.media import document_format
+from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES, Revision
+
+
+class EditableText:
+    def __init__(self, file: File, path: str, encoding: str | None = None) -> None:
+        refuse_document(path, file.read(0, 8))
+        if file.size > MAX_EDIT_BYTES:
+            raise TooLarge(
+                f"{path} is {human_size(file.size)}, and files are edited up to {human_size(MAX_EDIT_BYTES)}. "
+                "write_file can still append to it."
+            )
+        file.job.reserve(2 * file.size)
+        data = file.read(0, file.size)
+        self.path = path
+        self.info = file.info
+        self.encoding = _encoding_of(data, path, encoding)
+        self.revision = Revision(self._to_utf8(data[len(self.encoding.bom) :]))
+
+    @property
+    def changed(self) -> bool:
+        return self.revision.content != self.revision.original
+
+    def stored(self) -> bytes:
+        content, codec = self.revision.content, self.encoding.codec
+        return self.encoding.bom + (content if codec == "utf-8" else encode(content.decode(), codec))
+
+    def diff(self, max_bytes: int) -> tuple[str, bool]:
+        return unified_diff(self.revision, self.path, max_bytes, self.encoding.bom * (self.encoding.codec == "utf-8"))
+
+    def _to_utf8(self, data: bytes) -> bytes:
+        codec = self.encoding.codec
+        try:
+            if codec == "utf-8" and (data.isascii() or data.decode()):
+                return data
+            text = data.decode(codec)
+            if text.encode(codec) == data:
+                return text.encode()
+        except UnicodeError:
+            pass
+        raise FileError(
+            f"{self.path} is not wholly valid {codec}, so editing it would alter other bytes. Pass its encoding to "
+            "edit_file. 'latin-1' keeps every byte of any file."
+        )
+
+
+def encode_addition(file: File, path: str, text: str, encoding: str | None) -> tuple[bytes, Encoding]:
+    """`text` in the file's own encoding, which its two ends decide, however large it is."""
+    size = 8192 if text.isascii() else BLOCK_BYTES
+    head, tail = file.read(0, size), file.read(max(size, file.size - size), size)
+    refuse_document(path, head)
+    if tail and not declared(head, encoding) and b"\0" not in head:
+        head = head[: head.rfind(b"\n") + 1] + tail.partition(b"\n")[2].replace(b"\0", b"")
+    found = _encoding_of(head, path, encoding)
+    return encode(text, found.codec), found
+
+
+def refuse_document(path: str, head: bytes = b"") -> None:
+    if form := document_format(path) or ("PDF" if head.startswith(b"%PDF-") else None):
+        raise NotText(
+            f"{path} is a {form} document, which can be read but not written as text. Write a text file such as "
+            "Markdown or CSV, or send a whole document with encoding: 'base64'."
+        )
+
+
+def _encoding_of(data: bytes, path: str, name: str | None) -> Encoding:
+    if encoding := declared(data, name):
+        return encoding
+    if b"\0" in data:
+        raise NotText(f"{path} is binary, not text, so it was left alone. write_file takes bytes as base64.")
+    return detect(data)

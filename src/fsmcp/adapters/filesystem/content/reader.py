@@ -1,0 +1,93 @@
+"""Streams a file as text. Reading and searching both go through here, so they see the same thing."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from fsmcp.adapters.filesystem.errors import NotText
+from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES
+from fsmcp.adapters.filesystem.storage.job import Job
+from fsmcp.adapters.filesystem.text.encoding import UTF8, Encoding, declared, detect
+from fsmcp.adapters.filesystem.text.revision import line_break
+
+HEAD_BYTES = 8192
+
+
+class TextReader:
+    """Lines are found in blocks of bytes before any decoding, which works for UTF-8 and all that is like ASCII.
+
+    So an encoding that nobody declared is worked out only if a piece that is wanted turns out not to be UTF-8.
+    """
+
+    def __init__(
+        self, read: Callable[[int, int], bytes], size: int, job: Job, path: str, encoding: str | None = None
+    ) -> None:
+        self.size = size
+        self.job = job
+        self.path = path
+        self.converted_from: str | None = None
+        self._read = read
+        self.head = read(0, HEAD_BYTES)
+        self.declared = declared(self.head, encoding)
+        self._guess: Encoding | None = None
+        self._lossy = False
+        if not self.declared and b"\0" in self.head:
+            raise NotText(
+                f"{path} is binary, not text. Use read_media_file for it, or extract_archive if it is an archive. "
+                "If it is UTF-16 without a byte order mark, pass encoding: 'utf-16-le'."
+            )
+
+    @property
+    def encoding(self) -> Encoding:
+        """As far as the pieces decoded so far show."""
+        return self.declared or self._guess or UTF8
+
+    @property
+    def is_transcoded(self) -> bool:
+        return bool(self.declared and self.declared.codec != "utf-8")
+
+    @cached_property
+    def line_break(self) -> bytes:
+        return b"\n" if b"\n" in self.head else line_break(next(self.blocks(first=BLOCK_BYTES), b""))
+
+    def blocks(self, offset: int = 0, *, first: int = 8 * HEAD_BYTES) -> Iterator[bytes]:
+        """They start small, for callers that want only the first lines."""
+        offset = max(offset, len(self.encoding.bom))
+        decoder = codecs.getincrementaldecoder(self.encoding.codec)("replace") if self.is_transcoded else None
+        length = first
+        while block := self.head[offset:] if self.size <= HEAD_BYTES else self._read(offset, length):
+            offset, length = offset + len(block), BLOCK_BYTES
+            yield decoder.decode(block, offset >= self.size).encode(errors="replace") if decoder else block
+
+    def decode(self, piece: bytes) -> str:
+        """`piece` is whole characters from `blocks`."""
+        try:
+            text = piece.decode()
+        except UnicodeDecodeError:
+            if not self.declared and not self._guess:
+                self._guess = self._guess_encoding(piece)
+            text = piece.decode("utf-8" if self.declared else self.encoding.codec, "replace")
+        if self.declared or self._guess:
+            self._lossy |= "\ufffd" in text
+        return text
+
+    def to_utf8(self, piece: bytes) -> bytes:
+        return piece if piece.isascii() else self.decode(piece).encode()
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.converted_from:
+            notes.append(f"{self.path} was converted from {self.converted_from}. Line numbers are those of this text.")
+        if self._guess:
+            notes.append(
+                f"{self.path} is not UTF-8, and was read as {self._guess.codec}, a guess. Pass encoding to override it."
+            )
+        if self._lossy:
+            notes.append(f"Bytes that are not valid {self.encoding.codec} are shown as \ufffd.")
+        return notes
+
+    def _guess_encoding(self, piece: bytes) -> Encoding:
+        # From the file's start where that will do, so that every range of a file is read alike.
+        start = self._read(0, BLOCK_BYTES)
+        guess = detect(start if self.size <= BLOCK_BYTES else start[: start.rfind(b"\n") + 1])
+        return guess if guess.guessed else detect(piece)

@@ -1,0 +1,171 @@
+"""Documents as lines of text, with their pages, sheets, slides and tables marked.
+
+This runs only in the converter process, and each library is loaded when its format first turns up.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, time
+from typing import Any, BinaryIO
+
+from fsmcp.adapters.filesystem.errors import FileError
+
+_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
+_WORD_CHARACTERS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
+_WORD_UNSEEN = {_FALLBACK, f"{_WORD}pPr", f"{_WORD}del", f"{_WORD}moveFrom"}
+_WORD_EXTRAS = ("header", "footer", "footnotes", "endnotes", "comments")
+_OLE_MAGIC = b"\xd0\xcf\x11\xe0"
+
+
+def document_lines(file: BinaryIO, form: str) -> Iterator[str]:
+    # Office wraps an encrypted file in its old container format.
+    if file.read(len(_OLE_MAGIC)) == _OLE_MAGIC:
+        raise FileError("it is encrypted with a password, or in an old Office format. Save a plain copy")
+    file.seek(0)
+    return _READERS[form](file)
+
+
+def _pdf(file: BinaryIO) -> Iterator[str]:
+    import pypdfium2
+
+    try:
+        document = pypdfium2.PdfDocument(file)
+    except pypdfium2.PdfiumError as error:
+        if "password" in str(error).lower():
+            raise FileError("it is encrypted with a password. Save a copy without one") from None
+        raise
+    try:
+        for number, page in enumerate(document, 1):
+            yield f"--- Page {number} of {len(document)} ---"
+            # PDFium marks a hyphen that ends a line with a character of its own.
+            text = page.get_textpage().get_text_range().replace("\ufffe", "-").replace("\x02", "-")
+            yield from (
+                text.splitlines() if text.strip() else ["[This page has no text. It may be a scan or a picture.]"]
+            )
+            page.close()
+    finally:
+        document.close()
+
+
+def _xlsx(file: BinaryIO) -> Iterator[str]:
+    from python_calamine import CalamineWorkbook
+
+    workbook = CalamineWorkbook.from_filelike(file)
+    for name in workbook.sheet_names:
+        yield f"--- Sheet: {name} ---"
+        sheet = workbook.get_sheet_by_name(name)
+        if sheet.start is None:
+            yield "[This sheet has no text.]"
+        else:
+            yield from (_row(map(_cell, row)) for row in sheet.iter_rows() if any(cell != "" for cell in row))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        # Excel shows 15 digits. The rest is noise from binary fractions.
+        return f"{value:.15g}"
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return str(value)
+
+
+def _row(cells: Iterable[str]) -> str:
+    return "| " + " | ".join(" ".join(cell.splitlines()).replace("|", "\\|") for cell in cells) + " |"
+
+
+def _table(rows: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield "--- Table ---"
+    yield from map(_row, rows)
+    yield "--- End of table ---"
+
+
+def _docx(file: BinaryIO) -> Iterator[str]:
+    import docx
+    from docx.oxml.parser import parse_xml
+
+    document = docx.Document(file)
+    yield from list(_word_blocks(document.element.body)) or ["[This document has no text.]"]
+    for relation in document.part.rels.values():
+        extra = relation.reltype.rpartition("/")[2]
+        if extra in _WORD_EXTRAS and (lines := list(_word_blocks(parse_xml(relation.target_part.blob)))):
+            yield f"--- {extra.capitalize()} ---"
+            yield from lines
+
+
+def _word_blocks(parent: Any) -> Iterator[str]:
+    """From the XML, since python-docx's own text leaves out tracked insertions, form fields and text boxes."""
+    for element in parent:
+        if element.tag == f"{_WORD}tbl":
+            rows = ([" ".join(_word_blocks(c)) for c in _word_parts(row, "tc")] for row in _word_parts(element, "tr"))
+            yield from _table(rows)
+        elif element.tag == f"{_WORD}p":
+            if text := "".join(_word_text(element)).strip():
+                yield from (_word_prefix(element) + text).splitlines()
+        elif element.tag not in _WORD_UNSEEN:
+            yield from _word_blocks(element)
+
+
+def _word_parts(parent: Any, name: str) -> Iterator[Any]:
+    for element in parent:
+        if element.tag == _WORD + name:
+            yield element
+        else:
+            yield from _word_parts(element, name)
+
+
+def _word_text(parent: Any) -> Iterator[str]:
+    for element in parent:
+        if element.tag not in _WORD_UNSEEN:
+            is_text = str(element.tag).endswith("}t")
+            yield (
+                element.text or ""
+                if is_text
+                else _WORD_CHARACTERS.get(element.tag, "\n" * (element.tag == f"{_WORD}p"))
+            )
+            yield from _word_text(element)
+
+
+def _word_prefix(paragraph: Any) -> str:
+    style = paragraph.find(f"{_WORD}pPr/{_WORD}pStyle")
+    name: str = style.get(f"{_WORD}val", "") if style is not None else ""
+    if name.startswith("Heading") and name[-1].isdecimal():
+        return "#" * int(name[-1]) + " "
+    return "- " if name.startswith("List") or paragraph.find(f"{_WORD}pPr/{_WORD}numPr") is not None else ""
+
+
+def _pptx(file: BinaryIO) -> Iterator[str]:
+    import pptx
+
+    slides = pptx.Presentation(file).slides
+    for number, slide in enumerate(slides, 1):
+        yield f"--- Slide {number} of {len(slides)} ---"
+        yield from list(_shape_lines(slide.shapes)) or ["[This slide has no text.]"]
+        notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
+        if notes and notes.text.strip():
+            yield from f"Notes: {notes.text}".splitlines()
+
+
+def _shape_lines(shapes: Iterable[Any]) -> Iterator[str]:
+    for shape in shapes:
+        if shape.has_text_frame:
+            yield from filter(str.strip, shape.text_frame.text.splitlines())
+        elif getattr(shape, "has_table", False):
+            yield from _table([cell.text for cell in row.cells] for row in shape.table.rows)
+        elif getattr(shape, "has_chart", False):
+            yield from _chart_lines(shape.chart)
+        else:
+            yield from _shape_lines(getattr(shape, "shapes", ()))
+
+
+def _chart_lines(chart: Any) -> Iterator[str]:
+    try:
+        for plot in chart.plots:
+            series = [[line.name, *("" if v is None else _cell(v) for v in line.values)] for line in plot.series]
+            yield from _table([["Chart", *map(str, plot.categories)], *series])
+    except (ValueError, NotImplementedError):
+        yield "[A chart of a kind that cannot be read.]"
+
+
+_READERS: dict[str, Callable[[BinaryIO], Iterator[str]]] = {"PDF": _pdf, "XLSX": _xlsx, "DOCX": _docx, "PPTX": _pptx}

@@ -1,0 +1,71 @@
+"""How a file's bytes stand for text."""
+
+import codecs
+from typing import NamedTuple
+
+import chardetng_py
+
+from fsmcp.adapters.filesystem.errors import FileError
+
+GUESS_BYTES = 16 * 1024
+
+
+class Encoding(NamedTuple):
+    codec: str
+    bom: bytes = b""
+    guessed: bool = False
+
+    def __str__(self) -> str:
+        return self.codec + (" with BOM" if self.bom else " (guessed)" if self.guessed else "")
+
+
+UTF8 = Encoding("utf-8")
+
+# UTF-32 comes first, since one of its marks starts with UTF-16's.
+_MARKED = tuple(Encoding(c, "\ufeff".encode(c)) for c in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"))
+WIDE_MARKS = tuple(encoding.bom for encoding in _MARKED[:-1])
+
+_NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
+# The detector uses the web's names, which stand for these wider codecs.
+_WEB_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "big5hkscs", "windows-874": "cp874"}
+
+
+def codec_named(name: str) -> str:
+    try:
+        if (codec := codecs.lookup(name).name) not in _NOT_FOR_FILES and "a".encode(codec):
+            return codec
+    except (LookupError, ValueError):
+        pass
+    raise FileError(f"{name[:40]!r} is not a text encoding. Use one such as utf-8, utf-16 or cp1252.")
+
+
+def declared(head: bytes, name: str | None) -> Encoding | None:
+    """What the caller or a byte order mark says, if either does."""
+    family = codec_named(name).removesuffix("-sig") if name else ""
+    for encoding in _MARKED:
+        if head.startswith(encoding.bom) and encoding.codec.startswith(family):
+            return encoding
+    return Encoding(f"{family}-le" if family in ("utf-16", "utf-32") else family) if family else None
+
+
+def detect(data: bytes) -> Encoding:
+    """UTF-8 text is UTF-8. Anything else is a guess, from the lines where it stops being so."""
+    try:
+        if not data.isascii():
+            data.decode()
+        return UTF8
+    except UnicodeDecodeError as error:
+        start = max(data.rfind(b"\n", 0, error.start) + 1, error.start - GUESS_BYTES // 2)
+    end = data.find(b"\n", start + GUESS_BYTES, start + 4 * GUESS_BYTES) + 1 or start + 4 * GUESS_BYTES
+    name = chardetng_py.detect(data[start:end])
+    return Encoding(codec_named(_WEB_NAMES.get(name, name)), guessed=True)
+
+
+def encode(text: str, codec: str) -> bytes:
+    try:
+        return text.encode(codec)
+    except UnicodeEncodeError as error:
+        raise FileError(
+            f"{text[error.start]!r} cannot be written in {codec}, so nothing was changed. "
+            "Use another character, or write the whole file again as UTF-8."
+        ) from None

@@ -1,0 +1,84 @@
+"""Name patterns: `*`, `?`, `[]`, `**` and `{a,b}`, in any letter case."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import bracex
+import re2
+
+from fsmcp.adapters.filesystem.errors import FileError
+from fsmcp.adapters.filesystem.names import canonical
+from fsmcp.adapters.filesystem.text.query import compile_pattern
+
+MAX_PATTERN_LENGTH = 1000
+MAX_ALTERNATIVES = 1000
+
+_TOKEN = re.compile(
+    r"(?P<deep>(?<![^/])\*\*(?:/|$))|(?P<any>\*+)|\[(?P<not>[!^])?(?P<set>\]?[^\]]*)\]|\\(?P<plain>\W)|.", re.S
+)
+
+
+class Globs:
+    """A pattern without `/` matches a name at any depth. One with `/` matches the whole path."""
+
+    def __init__(self, patterns: Iterable[str], *, bare_words: bool = False) -> None:
+        expressions: list[str] = []
+        for pattern in filter(None, patterns):
+            if bare_words and not set(pattern) & set("*?[{/"):
+                pattern = f"*{pattern}*"
+            expressions += map(_translate, _alternatives(pattern))
+            if len(expressions) > MAX_ALTERNATIVES:
+                raise FileError(f"There are more than {MAX_ALTERNATIVES:,} patterns. Use fewer, with wildcards.")
+        try:
+            source = f"(?m)^(?:{'|'.join(expressions)})$".encode()
+            self._pattern = compile_pattern(source, ignore_case=True) if expressions else None
+        except FileError as error:
+            raise FileError(f"A pattern is not valid: {error}. Patterns know *, ?, [a-z], ** and {{a,b}}.") from None
+
+    def __bool__(self) -> bool:
+        return self._pattern is not None
+
+    def select(self, folder: str, names: Sequence[str], *, are_folders: bool = False) -> list[str]:
+        """`folder` is empty or ends in `/`. All the names are matched in one pass, since each call to RE2 is dear."""
+        if not names or self._pattern is None:
+            return []
+        joined, end = "".join(names), "/" * are_folders
+        plain = names if joined.isascii() and joined.isprintable() else map(canonical, names)
+        folder = canonical(folder)
+        lines = (folder + f"{end}\n{folder}".join(plain) + end).encode()
+        chosen, index, position = [], 0, 0
+        for match in self._pattern.finditer(lines):
+            index += lines.count(b"\n", position, position := match.start())
+            chosen.append(names[index])
+        return chosen
+
+
+def _alternatives(pattern: str) -> list[str]:
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        raise FileError(f"A pattern is over {MAX_PATTERN_LENGTH:,} characters long. Use a shorter one.")
+    pattern = unicodedata.normalize("NFC", pattern)
+    try:
+        return bracex.expand(pattern, keep_escapes=True, limit=MAX_ALTERNATIVES) if "{" in pattern else [pattern]
+    except (bracex.ExpansionLimitException, RecursionError, OverflowError):
+        raise FileError(f"A pattern's braces make more than {MAX_ALTERNATIVES:,} patterns. Use wildcards.") from None
+
+
+def _translate(pattern: str) -> str:
+    """Matches a path in which a folder ends in `/`."""
+    body = pattern.rstrip("/")
+    start = "" if "/" in body else "(?:.*/)?"
+    body = body.removeprefix("./").lstrip("/")
+    return start + "".join(map(_translate_token, _TOKEN.finditer(body))) + ("/" if pattern.endswith("/") else "/?")
+
+
+def _translate_token(token: re.Match[str]) -> str:
+    if token["deep"]:
+        return "(?:.*/)?" if token[0].endswith("/") else ".+"
+    if token["any"]:
+        # Alone in its part of the path it must match something, or `a/*` would match the folder `a/`.
+        alone = token.string[: token.start()][-1:] in "/" and token.string[token.end() :][:1] in "/"
+        return "[^/]+" if alone else "[^/]*"
+    if token["set"]:
+        return f"[{'^/' if token['not'] else ''}{'-'.join(map(re2.escape, token['set'].split('-')))}]"
+    return "[^/]" if token[0] == "?" else str(re2.escape(token["plain"] or token[0]))

@@ -1,0 +1,100 @@
+"""What a caller searches for, and what replaces it. RE2 matches in linear time, whatever the pattern."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import re2
+
+from fsmcp.adapters.filesystem.errors import FileError
+
+MAX_QUERY_LENGTH = 10_000
+
+# RE2's own `\b` knows only ASCII, so it would find "caf" in "café".
+_WHOLE_WORD = rb"(?:^|[^\pL\pN\pM_])(%b)(?:$|[^\pL\pN\pM_])"
+_TEMPLATE_PART = re.compile(rb"\\g<(\w+)>|\\(\d\d?)|\$\{(\w+)\}|\$(\d\d?)|\\([nt\\$])")
+_ESCAPES = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b"$": b"$"}
+
+
+def compile_pattern(pattern: bytes, *, ignore_case: bool = False, multiline: bool = False) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    options.case_sensitive = not ignore_case
+    options.never_nl = not multiline
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        raise FileError(reason.replace("(?m)", "")[:200]) from None
+
+
+class Query:
+    """Matches UTF-8 bytes whose lines end in `\\n`."""
+
+    def __init__(self, text: str, *, regex: bool, ignore_case: bool, whole_word: bool, across_lines: bool) -> None:
+        text = text.replace("\r\n", "\n")
+        if not 0 < len(text) <= MAX_QUERY_LENGTH:
+            raise FileError(f"The query must be 1 to {MAX_QUERY_LENGTH:,} characters long.")
+        # Only a query that names a line break crosses one, or `\s+$` would swallow blank lines.
+        self.multiline = "\n" in text or (regex and _names_line_break(text))
+        if self.multiline and not across_lines:
+            raise FileError("The search is line by line. Search for one line, and pass context to see those around it.")
+        self._regex = regex
+        self._group = int(whole_word)
+        source = text.encode() if regex else re2.escape(text.encode())
+        try:
+            self._pattern = compile_pattern(b"(?m)" + source, ignore_case=ignore_case, multiline=self.multiline)
+            if whole_word:
+                source = b"(?m)" + _WHOLE_WORD % source
+                self._pattern = compile_pattern(source, ignore_case=ignore_case, multiline=self.multiline)
+        except FileError as error:
+            raise FileError(
+                f"The regex is not valid: {error}. The syntax is RE2's, which has no lookaround and no backreferences. "
+                "To search for the text as it is, leave regex off."
+            ) from None
+        self.needle = b"" if regex or ignore_case else max(re.split(rb"[^ -~]+", text.encode()), key=len)
+        """ASCII that every match holds. A file without it can be passed over, whatever its 8-bit encoding."""
+
+    def find(self, data: bytes, start: int = 0, end: int | None = None) -> tuple[int, int] | None:
+        match = self._pattern.search(data, start, end)
+        return match.span(self._group) if match else None
+
+    def replacements(self, data: bytes, template: list[bytes | int]) -> Iterator[tuple[int, int, bytes]]:
+        position, last_end = 0, -1
+        while position <= len(data) and (match := self._pattern.search(data, position)):
+            start, end = match.span(self._group)
+            # As in sed: no empty match right after another match, and no line after the last line end.
+            if start < end or (start != last_end and (start < len(data) or data[-1:] not in b"\n")):
+                yield start, end, b"".join(part if isinstance(part, bytes) else match[part] or b"" for part in template)
+            last_end = end
+            position = end if start < end else next_character(data, end + 1)
+
+    def template(self, replacement: str) -> list[bytes | int]:
+        """Text and group numbers. Only a regex's replacement has any special characters."""
+        text = replacement.replace("\r\n", "\n").encode()
+        if not self._regex:
+            return [text]
+        groups = {b"%d" % n: n + self._group for n in range(self._pattern.groups + 1 - self._group)}
+        groups |= self._pattern.groupindex
+        parts: list[bytes | int] = []
+        position = 0
+        for match in _TEMPLATE_PART.finditer(text):
+            name = match[match.lastindex or 0]
+            if match.lastindex in (1, 2) and name not in groups:
+                raise FileError(f"The replacement names group {name.decode()}, which the regex does not have.")
+            # A `$5` or `${HOME}` that names no group is a price or a variable, and stays as it is.
+            parts += text[position : match.start()], _ESCAPES[name] if match[5] else groups.get(name, match[0])
+            position = match.end()
+        return [*parts, text[position:]]
+
+
+def next_character(data: bytes, position: int) -> int:
+    """The nearest start of a UTF-8 character from `position` on."""
+    for _ in range(3):
+        position += position < len(data) and data[position] & 0xC0 == 0x80
+    return position
+
+
+def _names_line_break(regex: str) -> bool:
+    outside_classes = re.findall(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?", regex)
+    return "\\n" in outside_classes
