@@ -1,0 +1,1 @@
+"""Zip and tar, made and unpacked as streams."""

@@ -1,0 +1,107 @@
+"""Reads the members of a zip or tar file, trusting nothing in it."""
+
+import bz2
+import gzip
+import lzma
+import stat
+import tarfile
+import zipfile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import IO, Any, BinaryIO, NamedTuple
+
+from fsmcp.adapters.filesystem.errors import FileError, TooLarge
+from fsmcp.adapters.filesystem.storage.files import Kind
+from fsmcp.adapters.filesystem.storage.job import Job
+
+MAX_INDEX_BYTES = 32 * 1024 * 1024
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_ZIP_UTF8_FLAG = 0x800
+
+
+class Member(NamedTuple):
+    name: str
+    kind: Kind
+    permissions: int
+    size: int = 0
+    open: Callable[[], IO[bytes] | None] | None = None
+    target: str = ""
+    """Of a symbolic link. For a file, the earlier member that it is a hard link to."""
+
+
+class _Guarded:
+    """Both libraries read an index or a header whole, at whatever size the archive claims."""
+
+    def __init__(self, stream: BinaryIO, job: Job) -> None:
+        self._stream = stream
+        self._job = job
+
+    def read(self, size: int = -1) -> bytes:
+        self._job.checkpoint()
+        if size > MAX_INDEX_BYTES:
+            raise TooLarge("The archive's index or one of its headers is too large. Split the archive.")
+        self._job.reserve(4 * size if size > 2**20 else 0)
+        return self._stream.read(size if size >= 0 else MAX_INDEX_BYTES)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def read_members(stream: BinaryIO, job: Job) -> Generator[Member, None, None]:
+    magic = stream.read(6)
+    stream.seek(0)
+    with ExitStack() as stack:
+        if magic.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            yield from _zip_members(_Guarded(stream, job))
+            return
+        for prefix, decompress in _DECOMPRESSORS.items():
+            if magic.startswith(prefix):
+                stream = stack.enter_context(decompress(stream))
+        yield from _tar_members(_Guarded(stream, job))
+
+
+def _zip_members(stream: Any) -> Iterator[Member]:
+    with zipfile.ZipFile(stream) as archive:
+        for member in archive.infolist():
+            if member.flag_bits & 1:
+                raise FileError("The archive is encrypted with a password. Make one without.")
+            # zipfile inflates the other methods without any bound on memory.
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise FileError(
+                    "The archive uses a rare compression method. Make it again with deflate, the usual one."
+                )
+            name, mode = _zip_name(member), member.external_attr >> 16
+            if name.endswith("/"):
+                yield Member(name, Kind.FOLDER, mode or 0o755)
+            elif stat.S_ISLNK(mode):
+                with archive.open(member) as link:
+                    yield Member(name, Kind.LINK, mode, target=link.read(4096).decode(errors="surrogateescape"))
+            else:
+                yield Member(name, Kind.FILE, mode & 0o777 or 0o644, member.file_size, partial(archive.open, member))
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    # Windows tools write backslashes, and macOS writes UTF-8 without saying so.
+    name = member.filename.replace("\\", "/") if member.create_system == 0 else member.filename
+    try:
+        return name if member.flag_bits & _ZIP_UTF8_FLAG else name.encode("cp437").decode()
+    except UnicodeError:
+        return name
+
+
+def _tar_members(stream: Any) -> Iterator[Member]:
+    with tarfile.open(fileobj=stream, mode="r:") as archive:
+        while member := archive.next():
+            if member.isreg():
+                yield Member(member.name, Kind.FILE, member.mode, member.size, partial(archive.extractfile, member))
+            else:
+                kinds = {tarfile.DIRTYPE: Kind.FOLDER, tarfile.SYMTYPE: Kind.LINK, tarfile.LNKTYPE: Kind.FILE}
+                yield Member(member.name, kinds.get(member.type, Kind.SPECIAL), member.mode, target=member.linkname)
+        # tarfile takes a damaged header for the end, and a checksum is only verified when all has been read.
+        if stream.tell() - archive.offset != tarfile.BLOCKSIZE:
+            raise tarfile.ReadError("it ends early")
+        while block := stream.read(2**20):
+            if block.strip(b"\0"):
+                raise tarfile.ReadError("a header is damaged")

@@ -1,0 +1,93 @@
+"""Writes a tree into an archive."""
+
+import stat
+import tarfile
+import time
+import zipfile
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from fsmcp.adapters.filesystem.errors import FileError
+from fsmcp.adapters.filesystem.names import Location, shown
+from fsmcp.adapters.filesystem.storage import trees
+from fsmcp.adapters.filesystem.storage.cursor import Cursor
+from fsmcp.adapters.filesystem.storage.files import File, Info, Kind
+
+_TAR_MODES = {".tar": "w", ".tar.gz": "w:gz", ".tgz": "w:gz", ".tar.bz2": "w:bz2", ".tar.xz": "w:xz"}
+_ZIP_YEARS = ((1980, 1, 1, 0, 0, 0), (2107, 12, 31, 23, 59, 58))
+
+
+def archive_suffix(name: str) -> str:
+    suffixes = (".zip", *_TAR_MODES)
+    if suffix := next((suffix for suffix in suffixes if name.lower().endswith(suffix)), None):
+        return suffix
+    raise FileError(f"The destination's name sets the format. End it in one of: {', '.join(suffixes)}.")
+
+
+class Packer:
+    def __init__(self, cursor: Cursor, source: Location, base: Location) -> None:
+        """Names in the archive are paths from `base`."""
+        self._cursor = cursor
+        self._source = source
+        self._base = base
+        self._done = 0
+        self._file: File | None = None
+        self._offset = 0
+        self.files = 0
+
+    def write(self, output: BinaryIO, suffix: str) -> None:
+        if suffix == ".zip":
+            self._write_zip(output)
+        else:
+            self._write_tar(output, _TAR_MODES[suffix])
+
+    def read(self, length: int = 2**20, /) -> bytes:
+        """The next bytes of the member that is being added."""
+        data = self._file.read(self._offset, length) if self._file else b""
+        self._offset, self._done = self._offset + len(data), self._done + len(data)
+        self._cursor.job.progress(self._done, None, "bytes packed")
+        return data
+
+    def _members(self) -> Iterator[tuple[str, Info, str | None]]:
+        """Each with its link target. A file is open for `read` until the next member."""
+        for location, info in trees.entries(self._cursor, self._source, None):
+            name = "/".join(location[len(self._base) :])
+            self.files += info.kind is not Kind.FOLDER
+            if info.kind is Kind.SPECIAL:
+                raise FileError(f"{shown(name)} is a pipe, socket or device, which cannot be archived. Leave it out.")
+            if info.kind is Kind.FILE:
+                with self._cursor.open(location) as self._file:
+                    self._offset = 0
+                    yield name, self._file.info, None
+            elif name:
+                yield name, info, self._cursor.link_target(location) if info.kind is Kind.LINK else None
+
+    def _write_zip(self, output: BinaryIO) -> None:
+        with zipfile.ZipFile(output, "w") as archive:
+            for name, info, target in self._members():
+                moment = min(max(time.localtime(info.status.st_mtime)[:6], _ZIP_YEARS[0]), _ZIP_YEARS[1])
+                if name.encode(errors="ignore").decode() != name:
+                    raise FileError(f"Zip cannot hold the name {shown(name)}, which is not UTF-8. Make a .tar.gz.")
+                member = zipfile.ZipInfo(name + "/" * (info.kind is Kind.FOLDER), moment)
+                member.external_attr = info.status.st_mode << 16
+                if info.kind is Kind.FILE:
+                    member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, info.size
+                    with archive.open(member, "w") as stream:
+                        while block := self.read():
+                            stream.write(block)
+                else:
+                    archive.writestr(member, (target or "").encode(errors="surrogateescape"))
+
+    def _write_tar(self, output: BinaryIO, mode: Any) -> None:
+        # gzip's best level takes three times as long for one percent, and xz's default takes 94 MB.
+        options: dict[str, Any] = {"w:gz": {"compresslevel": 6}, "w:xz": {"preset": 3}}.get(mode, {})
+        options["copybufsize"] = 2**20
+        with tarfile.open("", mode, output, **options) as archive:
+            for name, info, target in self._members():
+                member = tarfile.TarInfo(name)
+                member.mode, member.mtime = stat.S_IMODE(info.status.st_mode), int(info.status.st_mtime)
+                if info.kind is Kind.FILE:
+                    member.size = info.size
+                else:
+                    member.type, member.linkname = tarfile.SYMTYPE if target else tarfile.DIRTYPE, target or ""
+                archive.addfile(member, self)

@@ -1,0 +1,70 @@
+"""Files as MCP resources."""
+
+import base64
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import islice
+from urllib.parse import quote, unquote
+
+import mcp_types as types
+
+from fsmcp.adapters.filesystem.content.ranges import all_lines
+from fsmcp.adapters.filesystem.errors import NotFound, NotText
+from fsmcp.adapters.filesystem.names import Location
+from fsmcp.adapters.filesystem.storage import trees
+from fsmcp.adapters.filesystem.text.media import FILE_URI_PREFIX, file_uri, mime_type
+from fsmcp.adapters.filesystem.workspace import Workspace
+from fsmcp.wrapper import Call
+
+PAGE_SIZE = 500
+
+
+class FileResources:
+    scheme = "file"
+    list_tool = "list_directory"
+    read_tool = "read_file"
+    templates: Sequence[types.ResourceTemplate] = (
+        types.ResourceTemplate(
+            name="file", uri_template=FILE_URI_PREFIX + "{path}", description="A file, by its path in the workspace."
+        ),
+    )
+
+    def __init__(self, open_workspace: Callable[[Call], AbstractContextManager[Workspace]]) -> None:
+        self._open_workspace = open_workspace
+
+    def list(self, call: Call, cursor: str | None) -> types.ListResourcesResult:
+        """The cursor is the last path given, so files that come and go between pages shift nothing."""
+        with self._open_workspace(call) as workspace:
+            last = (*workspace.root, *unquote(cursor or "", errors="surrogateescape").split("/"))
+            page = [*islice(_files_after(workspace, last), PAGE_SIZE + 1)]
+            paths = map(workspace.show, page[:PAGE_SIZE])
+            resources = [
+                types.Resource(name=path, uri=file_uri(path), mime_type=mime_type(path, "") or None) for path in paths
+            ]
+            more = "/".join(page[-2][len(workspace.root) :]) if len(page) > PAGE_SIZE else ""
+            return types.ListResourcesResult(
+                resources=resources, next_cursor=quote(more, errors="surrogateescape") or None
+            )
+
+    def read(self, call: Call, uri: str) -> types.ReadResourceResult:
+        with self._open_workspace(call) as workspace:
+            if not uri.startswith(FILE_URI_PREFIX):
+                raise NotFound(f"A file's URI is {FILE_URI_PREFIX} and then its path in the workspace.")
+            location = workspace.find_file(unquote(uri.removeprefix(FILE_URI_PREFIX), errors="backslashreplace"))
+            try:
+                with workspace.cursor.open(location) as file:
+                    reader = workspace.read_text(file, location)
+                    text = reader.decode(all_lines(reader, workspace.settings.max_read_bytes))
+            except NotText:
+                blob = base64.b64encode(workspace.read_bytes(location)).decode()
+                binary = types.BlobResourceContents(uri=uri, mime_type=mime_type(location[-1]), blob=blob)
+                return types.ReadResourceResult(contents=[binary])
+            kind = "text/plain" if reader.converted_from else mime_type(location[-1], "text/plain")
+            return types.ReadResourceResult(contents=[types.TextResourceContents(uri=uri, mime_type=kind, text=text)])
+
+
+def _files_after(workspace: Workspace, last: Location) -> Iterator[Location]:
+    last_folder, last_name = last[:-1], last[-1]
+    for folder, listing in trees.walk(workspace.cursor, workspace.root, []):
+        listing.folders = [name for name in listing.folders if (*folder, name) >= last_folder[: len(folder) + 1]]
+        yield from ((*folder, name) for name in listing.files if (folder, name) > (last_folder, last_name))

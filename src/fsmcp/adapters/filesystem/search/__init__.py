@@ -1,0 +1,1 @@
+"""Finding files and text across a tree."""

@@ -1,0 +1,74 @@
+"""Searches a tree's text, and prints what it finds as grep does."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+from fsmcp.adapters.filesystem.errors import FileError, NotText
+from fsmcp.adapters.filesystem.names import Location, counted
+from fsmcp.adapters.filesystem.search.candidates import candidates
+from fsmcp.adapters.filesystem.search.lines import Line, matching_lines
+from fsmcp.adapters.filesystem.search.selection import MAX_NAMED, Selection
+from fsmcp.adapters.filesystem.storage.files import File
+from fsmcp.adapters.filesystem.text.query import Query
+
+
+class ContentSearch:
+    def __init__(self, selection: Selection, query: Query) -> None:
+        self._selection = selection
+        self._workspace = selection.workspace
+        self._query = query
+        self._cut: list[str] = []
+        self._failures: list[str] = []
+        self._guessed: dict[Location, None] = {}
+        self._converted: dict[Location, None] = {}
+
+    def run(self, include: Sequence[str], *, context: int, limit: int) -> list[str]:
+        output: list[str] = []
+        matches = size = 0
+        with closing(candidates(self._selection, include, self._query)) as files:
+            for location, file in files:
+                path, last = self._workspace.show(location), -1
+                for number, text, is_match in self._lines(location, file, context):
+                    row = f"{path}:{number}:{text}" if is_match else f"{path}-{number}-{text}"
+                    size += len(row.encode()) + 4
+                    if (is_match and matches == limit) or size > self._workspace.settings.max_read_bytes:
+                        more = "raise limit" if matches == limit else "the result may be no larger (MAX_READ_BYTES)"
+                        count = counted(matches, "match", "matches")
+                        self._cut.append(f"Cut at {count}. For the rest, narrow the query, path or include; {more}.")
+                        return output
+                    if number != last + 1 and matches == limit:
+                        continue
+                    if context and output and number != last + 1:
+                        output.append("--")
+                    output.append(row)
+                    matches, last = matches + is_match, number
+                    self._workspace.call.reserve(size)
+        return output
+
+    def notes(self) -> list[str]:
+        notes, some = self._cut + self._selection.notes(), self._selection.some
+        if self._converted:
+            notes.append(f"Converted to text, with the line numbers that read_file gives: {some([*self._converted])}.")
+        if self._guessed:
+            notes.append(f"Not UTF-8, so their encoding was guessed: {some([*self._guessed])}.")
+        if self._failures:
+            notes.append(
+                f"Not searched, {counted(len(self._failures), 'document')}: {' '.join(self._failures[:MAX_NAMED])}"
+            )
+        return notes
+
+    def _lines(self, location: Location, file: File, context: int) -> Iterator[Line]:
+        try:
+            reader = self._workspace.read_text(file, location)
+        except FileError as error:
+            if location == self._selection.top:
+                raise
+            if not isinstance(error, NotText):
+                self._failures.append(str(error))
+            return
+        for line in matching_lines(reader, self._query, context):
+            if reader.converted_from:
+                self._converted[location] = None
+            elif reader.encoding.guessed:
+                self._guessed[location] = None
+            yield line

@@ -1,0 +1,107 @@
+"""Finds the matching lines of one file, in bounded memory however large the file or its lines are."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fsmcp.adapters.filesystem.content.reader import TextReader
+from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES
+from fsmcp.adapters.filesystem.text.query import Query, next_character
+from fsmcp.adapters.filesystem.text.scan import count_breaks, holds
+
+OVERLAP_BYTES = 64 * 1024
+"""A line of over a megabyte is searched in pieces that overlap by this much, which a match must fit in."""
+SHOWN_BEFORE = 100
+SHOWN_WIDTH = 300
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    matches: bool
+
+
+class _Chunk(NamedTuple):
+    data: bytes
+    continues: bool
+    """It starts inside a long line."""
+    unfinished: bool
+
+
+def matching_lines(reader: TextReader, query: Query, context: int = 0) -> Iterator[Line]:
+    number, told, tell_until = 1, 0, 0
+    previous = b""
+    for raw, continues, unfinished in _chunks(reader):
+        first_number = number
+        if tell_until >= number or holds(raw, query.needle):
+            data = _flat(reader, raw)
+            # A cut edge is kept in view but out of reach, so that `^` and `$` do not match there.
+            start = next_character(data, 1) if continues else 0
+            stop = len(data) - (unfinished or data.endswith(b"\n"))
+            position = 0
+            while True:
+                span = query.find(data, max(position, start), stop) if position <= stop else None
+                line_start = max(position, data.rfind(b"\n", position, span[0]) + 1) if span else len(data)
+                while position < line_start and number <= tell_until:
+                    end = _line_end(data, position)
+                    if number > told:
+                        yield Line(told := number, _clipped(data, position, end, position), False)
+                    position, number = end + 1, number + 1
+                if span is None:
+                    break
+                number += data.count(b"\n", position, line_start)
+                if (wanted := min(context, number - told - 1)) > 0:
+                    yield from _lines_before(reader, previous, data, line_start, number, wanted)
+                end = _line_end(data, span[1])
+                if number > told or tell_until < number + context:
+                    yield Line(told := number, _clipped(data, line_start, end, span[0]), True)
+                position, tell_until, number = end + 1, number + context, number + 1
+        number, previous = first_number + count_breaks(raw), b"" if unfinished else raw
+
+
+def _chunks(reader: TextReader) -> Iterator[_Chunk]:
+    """Whole lines, where lines are of a sane length."""
+    carry, continues = b"", False
+    for block in reader.blocks(first=BLOCK_BYTES):
+        if reader.line_break != b"\n":
+            block = block.replace(b"\r", b"\n")
+        if end := block.rfind(b"\n") + 1:
+            yield _Chunk(b"".join((carry, memoryview(block)[:end])), continues, False)
+            carry, continues = block[end:], False
+        elif len(carry := carry + block) > BLOCK_BYTES:
+            yield _Chunk(carry[: next_character(carry, len(carry) - 4)], continues, True)
+            carry, continues = carry[next_character(carry, len(carry) - OVERLAP_BYTES) :], True
+    if carry:
+        yield _Chunk(carry, continues, False)
+
+
+def _flat(reader: TextReader, raw: bytes) -> bytes:
+    data = reader.to_utf8(raw)
+    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+
+
+def _line_end(data: bytes, position: int) -> int:
+    end = data.find(b"\n", position)
+    return end if end >= 0 else len(data)
+
+
+def _lines_before(reader: TextReader, previous: bytes, data: bytes, end: int, number: int, count: int) -> list[Line]:
+    lines: list[Line] = []
+    while len(lines) < count and (end or previous):
+        if not end:
+            data, previous = _flat(reader, previous), b""
+            end = len(data)
+        start = data.rfind(b"\n", 0, end - 1) + 1
+        lines.append(Line(number - len(lines) - 1, _clipped(data, start, end - 1, start), False))
+        end = start
+    return lines[::-1]
+
+
+def _clipped(data: bytes, start: int, end: int, focus: int) -> str:
+    # Four bytes to a character at most, so this much is enough on either side.
+    before = data[max(start, focus - 4 * SHOWN_WIDTH - 4) : focus].decode(errors="ignore")
+    after = data[focus : min(end, focus + 4 * SHOWN_WIDTH + 4)].decode(errors="ignore")
+    if len(before) + len(after) <= SHOWN_WIDTH:
+        return before + after
+    kept = before[-SHOWN_BEFORE:]
+    room = SHOWN_WIDTH - len(kept)
+    return "…" * (len(kept) < len(before)) + kept + after[:room] + "…" * (len(after) > room)

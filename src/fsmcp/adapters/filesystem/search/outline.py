@@ -1,0 +1,56 @@
+"""A tree's shape, filled level by level, so that a limit cuts the depths and not the last folders."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from fsmcp.adapters.filesystem.names import Location
+from fsmcp.adapters.filesystem.search.selection import Selection
+from fsmcp.adapters.filesystem.storage.trees import try_list
+
+MAX_DEPTH = 64
+"""Clients refuse JSON that is nested much deeper."""
+ENTRY_BYTES = 48
+"""More than an entry takes in either rendering, besides its name and indentation."""
+
+
+@dataclass(slots=True)
+class Branch:
+    names: list[str] | None = None
+    """`None` if the folder was not entered."""
+    folders: dict[str, "Branch"] = field(default_factory=dict)
+    omitted: int = 0
+    ignored: bool = False
+
+
+def outline(selection: Selection, *, depth: int | None, limit: int, max_bytes: int) -> tuple[Branch, list[str]]:
+    cursor, top = selection.workspace.cursor, selection.top
+    root, notes = Branch(), []
+    queue: deque[tuple[Location, Branch]] = deque([(top, root)])
+    entries, size, deepest = 0, 0, min(depth or MAX_DEPTH, MAX_DEPTH)
+    while queue and len(queue[0][0]) - len(top) < deepest:
+        folder, branch = queue.popleft()
+        level = len(folder) - len(top)
+        if (listing := try_list(cursor, folder, selection.unreadable) if level else cursor.list(top)) is None:
+            continue
+        listing, ignored = selection.sift(folder, listing)
+        names = sorted(listing.names() + ignored) if ignored else listing.names()
+        taken = names[: limit - entries]
+        while (
+            cost := len("".join(taken).encode(errors="replace")) + len(taken) * (ENTRY_BYTES + level)
+        ) > max_bytes - size:
+            taken = taken[: len(taken) * 9 // 10]
+        entries, size = entries + len(taken), size + cost
+        cursor.job.reserve(size)
+        branch.names, branch.omitted = taken if taken or not names else None, len(names) - len(taken)
+        branch.folders = {name: Branch() for name in listing.folders} | {name: Branch(ignored=True) for name in ignored}
+        if branch.omitted:
+            cause = "raise limit" if entries == limit else "the result may be no larger (MAX_READ_BYTES)"
+            notes.append(
+                f"Cut at {entries:,} entries, on level {level + 1}, in {selection.workspace.show(folder)}. The levels "
+                f"above it are whole. For the rest, ask for a subfolder or pass excludePatterns; {cause}."
+            )
+            return root, notes
+        queue.extend(((*folder, name), branch.folders[name]) for name in listing.folders)
+    if queue:
+        notes.append(f"Folders on level {deepest} were not entered. For more, ask for one of them, or raise depth.")
+    return root, notes

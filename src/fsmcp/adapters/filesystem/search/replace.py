@@ -1,0 +1,90 @@
+"""Plans one replacement across a tree. A text file that matches is changed, or else nothing is."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Self
+
+from fsmcp.adapters.filesystem.content.editable import EditableText
+from fsmcp.adapters.filesystem.content.reader import TextReader
+from fsmcp.adapters.filesystem.errors import FileError, NotText
+from fsmcp.adapters.filesystem.history.change import Change
+from fsmcp.adapters.filesystem.names import Location
+from fsmcp.adapters.filesystem.search.candidates import candidates
+from fsmcp.adapters.filesystem.search.lines import matching_lines
+from fsmcp.adapters.filesystem.search.selection import Selection
+from fsmcp.adapters.filesystem.storage.files import File
+from fsmcp.adapters.filesystem.text.media import document_format
+from fsmcp.adapters.filesystem.text.query import Query
+from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES, check_count
+
+
+class Replacement:
+    def __init__(self, selection: Selection, query: Query, template: list[bytes | int]) -> None:
+        self._selection = selection
+        self._workspace = selection.workspace
+        self._query = query
+        self._template = template
+        self._room = int(selection.workspace.settings.max_read_bytes)
+        self._not_text: list[Location] = []
+        self._guessed: list[Location] = []
+        self.counts: dict[str, int] = {}
+        self.diffs: list[str] = []
+        self.diffs_are_whole = True
+
+    def plan(self, include: Sequence[str], change: Change | None) -> Self:
+        """Without a change it only reports. One file is in memory at a time."""
+        staged = []
+        with closing(candidates(self._selection, include, self._query)) as files:
+            for location, file in files:
+                try:
+                    text = self._revise(location, file)
+                    stored = text.stored() if text and text.changed else None
+                except NotText:
+                    if location == self._selection.top:
+                        raise
+                    if self._query.needle or document_format(location[-1]):
+                        self._not_text.append(location)
+                    continue
+                except FileError as error:
+                    path = self._workspace.show(location)
+                    raise FileError(f"Nothing was changed, because of {path}. {error} Or exclude that file.") from None
+                if change and text and stored is not None:
+                    staged.append((location, change.stage_bytes(location, stored), text.info))
+        for location, content, info in staged:
+            if change:
+                change.put(location, content, replace=True, unchanged=info)
+        return self
+
+    def notes(self) -> list[str]:
+        notes, some = self._selection.notes(), self._selection.some
+        if self._not_text:
+            notes.append(f"Left alone, as documents or binary files: {some(self._not_text)}.")
+        if self._guessed:
+            notes.append(f"Not UTF-8, and kept in the encoding that was guessed: {some(self._guessed)}.")
+        return notes
+
+    def _revise(self, location: Location, file: File) -> EditableText | None:
+        path = self._workspace.show(location)
+        if not document_format(path) and not self._may_match(TextReader(file.read, file.size, file.job, path)):
+            return None
+        text, splices = EditableText(file, path), []
+        for splice in self._query.replacements(text.revision.flat, self._template):
+            file.job.checkpoint()
+            splices.append(splice)
+            check_count(len(splices))
+        if not splices:
+            return None
+        text.revision.replace(splices)
+        self.counts[path] = len(splices)
+        self._guessed += [location] * text.encoding.guessed
+        if self.diffs_are_whole:
+            diff, self.diffs_are_whole = text.diff(self._room)
+            self.diffs.append(diff)
+            self._room -= len(diff)
+        return text
+
+    def _may_match(self, reader: TextReader) -> bool:
+        """Asked first, so that a file that cannot be edited stops the change only if it has a match."""
+        if not self._query.multiline:
+            return any(matching_lines(reader, self._query))
+        return reader.size <= MAX_EDIT_BYTES or any(self._query.needle in block for block in reader.blocks())

@@ -1,0 +1,119 @@
+"""Which entries a walk takes in, and an account of what it left out."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from pathspec import GitIgnoreSpec
+
+from fsmcp.adapters.filesystem.content.reader import TextReader
+from fsmcp.adapters.filesystem.errors import FileError
+from fsmcp.adapters.filesystem.names import Location, counted, shown
+from fsmcp.adapters.filesystem.storage import trees
+from fsmcp.adapters.filesystem.storage.cursor import Listing
+from fsmcp.adapters.filesystem.storage.files import Kind
+from fsmcp.adapters.filesystem.text.gitignore import MAX_GITIGNORE_BYTES, parse_gitignore
+from fsmcp.adapters.filesystem.text.globs import Globs
+from fsmcp.adapters.filesystem.workspace import Workspace
+
+GITIGNORE = ".gitignore"
+MAX_NAMED = 5
+
+
+class Selection:
+    def __init__(
+        self, workspace: Workspace, top: Location, excludes: Sequence[str], *, gitignore: bool = False
+    ) -> None:
+        self.workspace = workspace
+        self.top = top
+        self.unreadable: list[Location] = []
+        self._excludes = Globs(excludes)
+        self._gitignore = gitignore
+        self._rules: dict[Location, GitIgnoreSpec] = {}
+        self._rule_depths: list[int] = []
+        """Deepest first, which is the order in which rules count."""
+        self._ignored = 0
+        self._first_ignored: list[Location] = []
+        if gitignore:
+            self._load_rules_above()
+
+    def prefix(self, folder: Location) -> str:
+        """What goes before a name in `folder` to make its path from the top."""
+        return "/".join((*folder[len(self.top) :], ""))
+
+    def sift(self, folder: Location, listing: Listing) -> tuple[Listing, list[str]]:
+        """The entries that are taken in, and the folders that git would ignore."""
+        if self._gitignore and GITIGNORE in listing.files:
+            self._load_rules(folder)
+        if self._excludes:
+            prefix = self.prefix(folder)
+            excluded = self._excludes.select(prefix, listing.folders, are_folders=True)
+            listing = listing.without({*excluded, *self._excludes.select(prefix, listing.files + listing.others)})
+        if not self._gitignore:
+            return listing, []
+        folders = self._ignored_among(folder, listing.folders, "/")
+        ignored = folders + self._ignored_among(folder, listing.files + listing.others, "")
+        self._ignored += len(ignored)
+        self._first_ignored += [(*folder, name) for name in ignored[: MAX_NAMED - len(self._first_ignored)]]
+        return listing.without(set(ignored)), folders
+
+    def walk(self) -> Iterator[tuple[Location, Listing]]:
+        for folder, listing in trees.walk(self.workspace.cursor, self.top, self.unreadable):
+            taken, _ = self.sift(folder, listing)
+            listing.folders = taken.folders
+            yield folder, taken
+
+    def files(self, include: Sequence[str]) -> Iterator[tuple[Location, list[str]]]:
+        """Regular files, folder by folder. If the top is a file, that is the only one."""
+        wanted = Globs(include)
+        if (info := self.workspace.cursor.info(self.top)) and info.kind is not Kind.FOLDER:
+            self.workspace.require_file(self.top, info)
+            yield self.top[:-1], [self.top[-1]]
+            return
+        for folder, listing in self.walk():
+            if names := wanted.select(self.prefix(folder), listing.files) if wanted else listing.files:
+                yield folder, names
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self._ignored:
+            notes.append(
+                f"Skipped {counted(self._ignored, 'entry', 'entries')} that .gitignore names, or .git "
+                f"({self.some(self._first_ignored, self._ignored)}). To take them in, pass includeIgnored: true."
+            )
+        if self.unreadable:
+            notes.append(f"Skipped {len(self.unreadable):,} with no permission to read: {self.some(self.unreadable)}.")
+        return notes
+
+    def some(self, locations: Sequence[Location], total: int = 0) -> str:
+        more = ", ..." if max(total, len(locations)) > MAX_NAMED else ""
+        return ", ".join(map(self.workspace.show, locations[:MAX_NAMED])) + more
+
+    def _ignored_among(self, folder: Location, names: list[str], suffix: str) -> list[str]:
+        rules = [
+            (spec, shown("/".join((*folder[depth:], ""))))
+            for depth in self._rule_depths
+            if depth <= len(folder) and (spec := self._rules.get(folder[:depth]))
+        ]
+        if not rules:
+            return [".git"] if ".git" in names else []
+        ignored = []
+        for name in names:
+            self.workspace.call.checkpoint()
+            verdicts = (spec.check_file(prefix + shown(name) + suffix).include for spec, prefix in rules)
+            if name == ".git" or next((verdict for verdict in verdicts if verdict is not None), False):
+                ignored.append(name)
+        return ignored
+
+    def _load_rules(self, folder: Location) -> None:
+        with suppress(OSError, FileError), self.workspace.cursor.open((*folder, GITIGNORE)) as file:
+            reader = TextReader(file.read, file.size, file.job, GITIGNORE)
+            if spec := parse_gitignore(reader.decode(next(reader.blocks(first=MAX_GITIGNORE_BYTES), b""))):
+                self._rules[folder] = spec
+                self._rule_depths = sorted({*self._rule_depths, len(folder)}, reverse=True)
+
+    def _load_rules_above(self) -> None:
+        for depth in range(len(self.workspace.root), len(self.top)):
+            self._load_rules(self.top[:depth])
+            # Whoever asks for an ignored folder by name wants what is in it.
+            if self._ignored_among(self.top[:depth], [self.top[depth]], "/"):
+                self._rules.clear()

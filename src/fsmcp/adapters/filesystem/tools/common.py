@@ -1,0 +1,54 @@
+"""Arguments and pieces of results that several tools share."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import Field
+
+from fsmcp.adapters.filesystem.history.record import Record
+from fsmcp.adapters.filesystem.workspace import Workspace
+from fsmcp.wrapper import Content
+
+DEFAULT_LIMIT = 2000
+MAX_COUNT = 2**31 - 1
+
+FilePath = Annotated[str, Field(description="The file, relative to the workspace.")]
+FolderPath = Annotated[str, Field(description="The folder, relative to the workspace. '.' is its root.")]
+AnyPath = Annotated[str, Field(description="The file or folder, relative to the workspace.")]
+Limit = Annotated[int, Field(ge=1, le=MAX_COUNT, description=f"The most entries to return. Default: {DEFAULT_LIMIT}.")]
+Excludes = Annotated[
+    list[str], Field(default_factory=list, description="Patterns to leave out, such as 'node_modules' or '*.min.js'.")
+]
+IncludeIgnored = Annotated[bool, Field(description="Also take in .git and what .gitignore names.")]
+DryRun = Annotated[bool, Field(description="Show the diff, and change nothing.")]
+EncodingName = Annotated[
+    str | None, Field(description="The file's encoding, such as cp1252. Needed only if a guess was wrong.")
+]
+
+
+def with_notes(text: str, notes: Sequence[str]) -> Content:
+    """Notes start with a blank line, since some clients join text blocks with nothing between them."""
+    return [text, "\n\n" + "\n".join(notes)] if notes else text
+
+
+def receipt(record: Record | None) -> str:
+    if record is None:
+        return "Nothing needed to change."
+    if record.lost:
+        return f"This is change {record.id}. It cannot be undone: {record.lost}."
+    return f"This is change {record.id}, which undo_change can revert."
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def fit(workspace: Workspace, lines: Sequence[str]) -> tuple[str, int]:
+    """As many whole lines as one result may hold, and their number."""
+    text, most = "\n".join(lines), workspace.settings.max_read_bytes
+    workspace.call.reserve(min(len(text), most))
+    if len(text) * 4 <= most or len(data := text.encode()) <= most:
+        return text, len(lines)
+    end = max(0, data.rfind(b"\n", 0, most + 1))
+    return data[:end].decode(), data.count(b"\n", 0, end + 1)

@@ -1,0 +1,160 @@
+"""Tools that read files."""
+
+import base64
+from contextlib import suppress
+from dataclasses import replace
+from typing import Annotated, Self
+
+from mcp_types import AudioContent, BlobResourceContents, EmbeddedResource, ImageContent
+from pydantic import Field, model_validator
+
+from fsmcp.adapters.filesystem.content import ranges
+from fsmcp.adapters.filesystem.content.reader import TextReader
+from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
+from fsmcp.adapters.filesystem.names import Location, human_size, shown
+from fsmcp.adapters.filesystem.storage import trees
+from fsmcp.adapters.filesystem.storage.files import Kind
+from fsmcp.adapters.filesystem.text.media import document_format, file_uri, mime_type
+from fsmcp.adapters.filesystem.tools.common import MAX_COUNT, AnyPath, EncodingName, FilePath, timestamp, with_notes
+from fsmcp.adapters.filesystem.workspace import Workspace
+from fsmcp.wrapper import Arguments, Content, Effect, tool
+
+MAX_PATHS = 2000
+
+Count = Annotated[int | None, Field(ge=0, le=MAX_COUNT)]
+
+
+class ReadFile(Arguments):
+    path: FilePath
+    head: Count = Field(None, description="Only this many lines from the start.")
+    tail: Count = Field(None, description="Only this many lines from the end.")
+    offset: Count = Field(None, description="The first line to return. The file's first is 1.")
+    limit: Count = Field(None, description="How many lines to return from offset.")
+    line_numbers: bool = Field(False, description="Put its number and a tab before each line.")
+    encoding: EncodingName = None
+
+    @model_validator(mode="after")
+    def _one_range(self) -> Self:
+        if (self.head is not None) + (self.tail is not None) + (self.offset is not None or self.limit is not None) > 1:
+            raise ValueError("give only one of head, tail, or offset with limit")
+        return self
+
+
+@tool(Effect.READS, quick=True)
+def read_file(workspace: Workspace, args: ReadFile) -> Content:
+    """Read a text file, whole or a range of its lines. PDF, DOCX, XLSX and PPTX files come back as text.
+    For a large file use head, tail, or offset and limit."""
+    location, most = workspace.find_file(args.path), workspace.settings.max_read_bytes
+    with workspace.cursor.open(location) as file:
+        reader = workspace.read_text(file, location, args.encoding)
+        first, count = args.offset or 1, args.limit if args.head is None else args.head
+        if args.tail is not None:
+            piece = ranges.last_lines(reader, args.tail, most)
+        elif first > 1 or count is not None:
+            piece = ranges.lines_from(reader, first, count, most)
+        else:
+            piece = ranges.all_lines(reader, most)
+        text = reader.decode(piece)
+        if args.line_numbers and text:
+            text = _numbered(reader, text, first if args.tail is None else None, most)
+        notes = reader.notes()
+        if not piece and first > 1 and count != 0:
+            notes.append(f"There is no line {first:,}: the last is {ranges.count_lines(reader):,}.")
+        return with_notes(text, notes)
+
+
+read_text_file = replace(read_file, name="read_text_file", description="The same as read_file.")
+
+
+def _numbered(reader: TextReader, text: str, first: int | None, most: int) -> str:
+    mark = reader.line_break.decode()
+    count = text.count(mark) + (not text.endswith(mark))
+    first = first or ranges.count_lines(reader) - count + 1
+    if (size := len(text) + count * (len(str(first + count)) + 1)) > most:
+        raise ranges.too_large(reader, most, count * most // size)
+    reader.job.reserve(size + 16 * count)
+    lines = enumerate(text.removesuffix(mark).split(mark), first)
+    return mark.join(f"{number}\t{line}" for number, line in lines) + mark * text.endswith(mark)
+
+
+class ReadMultipleFiles(Arguments):
+    paths: list[str] = Field(min_length=1, max_length=MAX_PATHS, description="The files, relative to the workspace.")
+
+
+@tool(Effect.READS, quick=True)
+def read_multiple_files(workspace: Workspace, args: ReadMultipleFiles) -> Content:
+    """Read several files in one call, each under its path. One that fails does not stop the rest."""
+    sections, notes, used, most = [], [], 0, workspace.settings.max_read_bytes
+    for path in args.paths:
+        try:
+            location = workspace.find_file(path)
+            with workspace.cursor.open(location) as file:
+                reader = workspace.read_text(file, location)
+                piece = ranges.all_lines(reader, most)
+                if used + len(piece) > most:
+                    raise TooLarge("It does not fit in this result (MAX_READ_BYTES). Read it in another call.")
+                workspace.call.reserve(used := used + len(piece))
+                sections.append(f"{reader.path}:\n{reader.decode(piece)}\n")
+                notes += reader.notes()
+        except (FileError, OSError) as error:
+            sections.append(f"{shown(path[:500])}: Error: {str(workspace.explain(error))[:1000]}\n")
+    return with_notes("\n---\n".join(sections), notes)
+
+
+class ReadMediaFile(Arguments):
+    path: FilePath
+
+
+@tool(Effect.READS)
+def read_media_file(workspace: Workspace, args: ReadMediaFile) -> Content:
+    """Read an image or audio file, or any other file as base64. Up to 16 MiB."""
+    location = workspace.find_file(args.path)
+    data, kind = base64.b64encode(workspace.read_bytes(location)).decode(), mime_type(location[-1])
+    if kind.startswith("image/"):
+        return [ImageContent(data=data, mime_type=kind)]
+    if kind.startswith("audio/"):
+        return [AudioContent(data=data, mime_type=kind)]
+    resource = BlobResourceContents(uri=file_uri(workspace.show(location)), mime_type=kind, blob=data)
+    return [EmbeddedResource(resource=resource)]
+
+
+class GetFileInfo(Arguments):
+    path: AnyPath
+
+
+@tool(Effect.READS, quick=True)
+def get_file_info(workspace: Workspace, args: GetFileInfo) -> str:
+    """Size, times, permissions and type. For text also its encoding and line count, and for a folder its total size."""
+    location, info = workspace.find(args.path)
+    status = info.status
+    facts: dict[str, object] = {
+        "size": info.size,
+        # Python cannot ask Linux for a birth time, so there the older of the other two stands in.
+        "created": timestamp(getattr(status, "st_birthtime", min(status.st_ctime, status.st_mtime))),
+        "modified": timestamp(status.st_mtime),
+        "accessed": timestamp(status.st_atime),
+        "isDirectory": str(info.kind is Kind.FOLDER).lower(),
+        "isFile": str(info.kind is Kind.FILE).lower(),
+        "permissions": f"{info.permissions:03o}",
+    }
+    if info.kind is Kind.FOLDER:
+        _, size, files = trees.survey(workspace.cursor, location, info)
+        facts |= {
+            "size": size,
+            "mimeType": "inode/directory",
+            "totalSize": f"{size} ({human_size(size)})",
+            "files": files,
+        }
+    else:
+        facts["mimeType"] = mime_type(location[-1])
+        if info.kind is Kind.FILE and not document_format(location[-1]):
+            with suppress(NotText, PermissionError):
+                facts |= _text_facts(workspace, location)
+    return "\n".join(f"{key}: {value}" for key, value in facts.items())
+
+
+def _text_facts(workspace: Workspace, location: Location) -> dict[str, object]:
+    with workspace.cursor.open(location) as file:
+        reader = TextReader(file.read, file.size, workspace.call, workspace.show(location))
+        lines = ranges.count_lines(reader, learn_encoding=True)
+    return {"mimeType": mime_type(location[-1], "text/plain"), "encoding": reader.encoding, "lines": lines}

@@ -1,0 +1,116 @@
+"""Puts the wrapper and the adapters together, and runs them."""
+
+import gc
+import json
+import resource
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import uvloop
+
+from fsmcp.settings import Settings
+from fsmcp.wrapper.adapter import Setup, load_adapters
+from fsmcp.wrapper.caller import Caller, Scope
+from fsmcp.wrapper.errors import StartupError
+from fsmcp.wrapper.http import server
+from fsmcp.wrapper.http.gate import Gate
+from fsmcp.wrapper.http.router import Router
+from fsmcp.wrapper.http.workers import supervise
+from fsmcp.wrapper.kernel import Kernel
+from fsmcp.wrapper.logs import configure_logs
+from fsmcp.wrapper.sessions.file import FileStore
+from fsmcp.wrapper.sessions.memory import MemoryStore
+from fsmcp.wrapper.sessions.session import SessionStore
+from fsmcp.wrapper.stdio import StdioServer
+
+WRITE_SCOPE = "files:write"
+LEASE_MARGIN_SECONDS = 35
+"""A request can outlast its tool by the time that a slow client takes to read the reply."""
+
+
+def serve_http() -> None:
+    settings = _prepare()
+    if settings.workers == 1:
+        uvloop.run(_serve_http(settings, None))
+        return
+    # Built only to be checked, so that a bad setting stops the start instead of failing in every worker.
+    _build_http(settings)
+    supervise(_work, _listen(settings), settings.workers)
+
+
+def serve_stdio(scope: Scope) -> None:
+    uvloop.run(_serve_stdio(_prepare(), Caller("stdio", "stdio", scope)))
+
+
+def _work(listener: socket.socket) -> None:
+    uvloop.run(_serve_http(_prepare(), listener))
+
+
+async def _serve_http(settings: Settings, listener: socket.socket | None) -> None:
+    kernel, router = _build_http(settings)
+    async with _running(kernel):
+        await server.serve(router, listener or _listen(settings), settings)
+
+
+async def _serve_stdio(settings: Settings, caller: Caller) -> None:
+    kernel = _build_kernel(settings, MemoryStore(1))
+    async with _running(kernel):
+        await StdioServer(kernel, caller, max_bytes=settings.max_request_bytes).serve()
+
+
+def _prepare() -> Settings:
+    settings = Settings.load()
+    configure_logs(settings.log_level, settings.log_format)
+    # The loop waits this long for a busy thread after each system call. The default 5 ms would stall small calls.
+    sys.setswitchinterval(0.0005)
+    with suppress(ValueError, OSError):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most if most > 0 else 10240, most))
+    return settings
+
+
+def _build_http(settings: Settings) -> tuple[Kernel, Router]:
+    gate = Gate(settings, write_scope=WRITE_SCOPE)
+    kernel = _build_kernel(settings, _session_store(settings))
+    return kernel, Router(kernel, gate, max_request_bytes=settings.max_request_bytes)
+
+
+def _build_kernel(settings: Settings, sessions: SessionStore) -> Kernel:
+    setup = Setup(
+        session_file=settings.session_path,
+        uses_session_file=isinstance(sessions, FileStore),
+        may_write=not settings.read_only or bool(settings.allow_tools),
+    )
+    return Kernel(settings, load_adapters(settings.adapters, setup), sessions)
+
+
+def _session_store(settings: Settings) -> SessionStore:
+    if not settings.session_store_url:
+        return FileStore(settings.session_path, settings.max_sessions)
+    try:
+        from fsmcp.wrapper.sessions.redis import RedisStore
+    except ModuleNotFoundError:
+        raise StartupError("SESSION_STORE_URL: install fsmcp with the extra 'redis' to use it") from None
+    lease = settings.tool_timeout_seconds + LEASE_MARGIN_SECONDS
+    return RedisStore(settings.session_store_url.get_secret_value(), settings.max_sessions, lease_seconds=lease)
+
+
+@asynccontextmanager
+async def _running(kernel: Kernel) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(kernel.sessions.running())
+        for adapter in kernel.adapters.values():
+            await stack.enter_async_context(adapter.running())
+        # What is loaded by now lives for good, so collections need not pause calls to look through it.
+        gc.freeze()
+        yield
+
+
+def _listen(settings: Settings) -> socket.socket:
+    listener = server.listen(settings)
+    served = settings.base_data_dir.resolve() if "filesystem" in settings.adapters else ", ".join(settings.adapters)
+    message = f"fsmcp serves {served} at {server.url_of(listener)}"
+    print(json.dumps({"level": "info", "message": message}) if settings.log_format == "json" else message, flush=True)
+    return listener
