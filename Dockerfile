@@ -27,7 +27,6 @@ COPY --from=build /opt/fsmcp /opt/fsmcp
 ENV PATH=/opt/fsmcp/bin:/usr/local/bin:/usr/bin:/bin HOST=0.0.0.0 BASE_DATA_DIR=/data
 # A number, because Kubernetes cannot check runAsNonRoot against a name.
 USER 1000:1000
-VOLUME /data
 EXPOSE 8080
 ENTRYPOINT ["fsmcp"]
 CMD ["serve"]
