@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from pathspec import GitIgnoreSpec
-
 from fsmcp.adapters.filesystem.content.reader import TextReader
 from fsmcp.adapters.filesystem.errors import FileError
-from fsmcp.adapters.filesystem.names import Location, counted, shown
+from fsmcp.adapters.filesystem.names import Location, counted
 from fsmcp.adapters.filesystem.storage import trees
 from fsmcp.adapters.filesystem.storage.cursor import Listing
 from fsmcp.adapters.filesystem.storage.files import Kind
-from fsmcp.adapters.filesystem.text.gitignore import MAX_GITIGNORE_BYTES, parse_gitignore
+from fsmcp.adapters.filesystem.text.gitignore import MAX_GITIGNORE_BYTES, IgnoreRules, parse_gitignore
 from fsmcp.adapters.filesystem.text.globs import Globs
 from fsmcp.adapters.filesystem.workspace import Workspace
 
@@ -28,9 +26,9 @@ class Selection:
         self.unreadable: list[Location] = []
         self._excludes = Globs(excludes)
         self._gitignore = gitignore
-        self._rules: dict[Location, GitIgnoreSpec] = {}
+        self._rules: dict[Location, IgnoreRules] = {}
         self._rule_depths: list[int] = []
-        """Deepest first, which is the order in which rules count."""
+        """Shallowest first, since deeper rules overrule."""
         self._ignored = 0
         self._first_ignored: list[Location] = []
         if gitignore:
@@ -50,8 +48,8 @@ class Selection:
             listing = listing.without({*excluded, *self._excludes.select(prefix, listing.files + listing.others)})
         if not self._gitignore:
             return listing, []
-        folders = self._ignored_among(folder, listing.folders, "/")
-        ignored = folders + self._ignored_among(folder, listing.files + listing.others, "")
+        folders = self._ignored_among(folder, listing.folders, are_folders=True)
+        ignored = folders + self._ignored_among(folder, listing.files + listing.others, are_folders=False)
         self._ignored += len(ignored)
         self._first_ignored += [(*folder, name) for name in ignored[: MAX_NAMED - len(self._first_ignored)]]
         return listing.without(set(ignored)), folders
@@ -88,32 +86,24 @@ class Selection:
         more = ", ..." if max(total, len(locations)) > MAX_NAMED else ""
         return ", ".join(map(self.workspace.show, locations[:MAX_NAMED])) + more
 
-    def _ignored_among(self, folder: Location, names: list[str], suffix: str) -> list[str]:
-        rules = [
-            (spec, shown("/".join((*folder[depth:], ""))))
-            for depth in self._rule_depths
-            if depth <= len(folder) and (spec := self._rules.get(folder[:depth]))
-        ]
-        if not rules:
-            return [".git"] if ".git" in names else []
-        ignored = []
-        for name in names:
-            self.workspace.call.checkpoint()
-            verdicts = (spec.check_file(prefix + shown(name) + suffix).include for spec, prefix in rules)
-            if name == ".git" or next((verdict for verdict in verdicts if verdict is not None), False):
-                ignored.append(name)
-        return ignored
+    def _ignored_among(self, folder: Location, names: list[str], *, are_folders: bool) -> list[str]:
+        verdicts: dict[str, bool] = {}
+        for depth in self._rule_depths:
+            if names and depth <= len(folder) and (rules := self._rules.get(folder[:depth])):
+                verdicts |= rules.verdicts("/".join((*folder[depth:], "")), names, are_folders=are_folders)
+        if ".git" in names:
+            verdicts[".git"] = True
+        return sorted(name for name, ignored in verdicts.items() if ignored) if verdicts else []
 
     def _load_rules(self, folder: Location) -> None:
         with suppress(OSError, FileError), self.workspace.cursor.open((*folder, GITIGNORE)) as file:
             reader = TextReader(file.read, file.size, file.job, GITIGNORE)
-            if spec := parse_gitignore(reader.decode(next(reader.blocks(first=MAX_GITIGNORE_BYTES), b""))):
-                self._rules[folder] = spec
-                self._rule_depths = sorted({*self._rule_depths, len(folder)}, reverse=True)
+            self._rules[folder] = parse_gitignore(reader.decode(next(reader.blocks(first=MAX_GITIGNORE_BYTES), b"")))
+            self._rule_depths = sorted({*self._rule_depths, len(folder)})
 
     def _load_rules_above(self) -> None:
         for depth in range(len(self.workspace.root), len(self.top)):
             self._load_rules(self.top[:depth])
             # Whoever asks for an ignored folder by name wants what is in it.
-            if self._ignored_among(self.top[:depth], [self.top[depth]], "/"):
+            if self._ignored_among(self.top[:depth], [self.top[depth]], are_folders=True):
                 self._rules.clear()

@@ -1,32 +1,56 @@
-"""The rules of one `.gitignore` file."""
+"""The rules of one `.gitignore` file.
+
+A walk never enters an ignored folder, so as in git each entry is judged alone, by the last rule that matches it.
+"""
 
 import re
-import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-
-import re2
-from pathspec import GitIgnoreSpec
-from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+from itertools import groupby
 
 from fsmcp.adapters.filesystem.errors import FileError
-from fsmcp.adapters.filesystem.text.query import compile_pattern
+from fsmcp.adapters.filesystem.text.globs import MAX_PATTERN_LENGTH, PathMatcher, translate
 
-MAX_GITIGNORE_BYTES = 128 * 1024
+MAX_GITIGNORE_BYTES = 256 * 1024
+RULES_PER_MATCHER = 500
 
-# pathspec compiles each line with `re` too, which warns of classes such as `[[a]`.
-warnings.filterwarnings("ignore", category=FutureWarning, module="pathspec")
+_WITHOUT_TRAILING_SPACES = re.compile(r"(?:\\.| *+[^ ])*")
 
 
-@lru_cache(64)
-def parse_gitignore(text: str) -> GitIgnoreSpec | None:
+class IgnoreRules:
+    def __init__(self, text: str) -> None:
+        self._runs: list[tuple[bool, PathMatcher]] = []
+        for ignores, run in groupby(filter(None, map(_rule, text.split("\n"))), key=lambda rule: rule[0]):
+            expressions = [expression for _, expression in run]
+            for start in range(0, len(expressions), RULES_PER_MATCHER):
+                self._runs.append((ignores, PathMatcher(expressions[start : start + RULES_PER_MATCHER])))
+
+    def verdicts(self, folder: str, names: Sequence[str], *, are_folders: bool) -> dict[str, bool]:
+        """Whether each name is ignored, for those that a rule speaks of."""
+        return {
+            name: ignores
+            for ignores, matcher in self._runs
+            for name in matcher.select(folder, names, are_folders=are_folders)
+        }
+
+
+parse_gitignore = lru_cache(64)(IgnoreRules)
+
+
+def _rule(line: str) -> tuple[bool, str] | None:
     """Like git, this passes over a line that makes no sense."""
-    patterns = []
-    for line in text.splitlines():
-        with suppress(ValueError, re.error, FileError):
-            pattern = GitIgnoreSpecPattern(line)
-            if pattern.regex and compile_pattern(pattern.regex.pattern.encode()):
-                patterns.append(pattern)
-    with suppress(re2.error):
-        return GitIgnoreSpec(patterns, backend="re2") if patterns else None
+    match = _WITHOUT_TRAILING_SPACES.match(line.removesuffix("\r"))
+    pattern = match[0].removeprefix("!") if match else ""
+    if (
+        pattern.strip("/")
+        and "//" not in pattern
+        and not line.startswith(("#", "./"))
+        and len(pattern) <= MAX_PATTERN_LENGTH
+    ):
+        with suppress(FileError):
+            expression = translate(pattern)
+            # Only a class of characters can be wrong, and compiling is dear.
+            if "[" not in pattern or PathMatcher([expression]):
+                return not line.startswith("!"), expression
     return None

@@ -15,24 +15,21 @@ MAX_PATTERN_LENGTH = 1000
 MAX_ALTERNATIVES = 1000
 
 _TOKEN = re.compile(
-    r"(?P<deep>(?<![^/])\*\*(?:/|$))|(?P<any>\*+)|\[(?P<not>[!^])?(?P<set>\]?[^\]]*)\]|\\(?P<plain>\W)|.", re.S
+    r"""(?P<deep> (?<![^/]) \*\* (?:/|$) )
+      | (?P<any> \*+ )
+      | \[ (?P<not>[!^])? (?P<set> \]? (?:\[:[a-z]+:\]|[^\]])*+ ) \]
+      | \\ (?P<plain>\W)
+      | .""",
+    re.DOTALL | re.VERBOSE,
 )
+_IN_SET = re.compile(r"(?P<syntax>\[:[a-z]+:\]|-)|.", re.DOTALL)
 
 
-class Globs:
-    """A pattern without `/` matches a name at any depth. One with `/` matches the whole path."""
-
-    def __init__(self, patterns: Iterable[str], *, bare_words: bool = False) -> None:
-        expressions: list[str] = []
-        for pattern in filter(None, patterns):
-            if bare_words and not set(pattern) & set("*?[{/"):
-                pattern = f"*{pattern}*"
-            expressions += map(_translate, _alternatives(pattern))
-            if len(expressions) > MAX_ALTERNATIVES:
-                raise FileError(f"There are more than {MAX_ALTERNATIVES:,} patterns. Use fewer, with wildcards.")
+class PathMatcher:
+    def __init__(self, expressions: Sequence[str], *, ignore_case: bool = False) -> None:
         try:
             source = f"(?m)^(?:{'|'.join(expressions)})$".encode()
-            self._pattern = compile_pattern(source, ignore_case=True) if expressions else None
+            self._pattern = compile_pattern(source, ignore_case=ignore_case) if expressions else None
         except FileError as error:
             raise FileError(f"A pattern is not valid: {error}. Patterns know *, ?, [a-z], ** and {{a,b}}.") from None
 
@@ -54,19 +51,32 @@ class Globs:
         return chosen
 
 
+class Globs(PathMatcher):
+    """A caller's patterns. One without `/` matches a name at any depth, and one with `/` the whole path."""
+
+    def __init__(self, patterns: Iterable[str], *, bare_words: bool = False) -> None:
+        expressions: list[str] = []
+        for pattern in filter(None, patterns):
+            if bare_words and not set(pattern) & set("*?[{/"):
+                pattern = f"*{pattern}*"
+            expressions += map(translate, _alternatives(pattern))
+            if len(expressions) > MAX_ALTERNATIVES:
+                raise FileError(f"There are more than {MAX_ALTERNATIVES:,} patterns. Use fewer, with wildcards.")
+        super().__init__(expressions, ignore_case=True)
+
+
 def _alternatives(pattern: str) -> list[str]:
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise FileError(f"A pattern is over {MAX_PATTERN_LENGTH:,} characters long. Use a shorter one.")
-    pattern = unicodedata.normalize("NFC", pattern)
     try:
         return bracex.expand(pattern, keep_escapes=True, limit=MAX_ALTERNATIVES) if "{" in pattern else [pattern]
     except (bracex.ExpansionLimitException, RecursionError, OverflowError):
         raise FileError(f"A pattern's braces make more than {MAX_ALTERNATIVES:,} patterns. Use wildcards.") from None
 
 
-def _translate(pattern: str) -> str:
-    """Matches a path in which a folder ends in `/`."""
-    body = pattern.rstrip("/")
+def translate(pattern: str) -> str:
+    """An RE2 expression for a path in which a folder ends in `/`."""
+    body = unicodedata.normalize("NFC", pattern).rstrip("/")
     start = "" if "/" in body else "(?:.*/)?"
     body = body.removeprefix("./").lstrip("/")
     return start + "".join(map(_translate_token, _TOKEN.finditer(body))) + ("/" if pattern.endswith("/") else "/?")
@@ -80,5 +90,7 @@ def _translate_token(token: re.Match[str]) -> str:
         alone = token.string[: token.start()][-1:] in "/" and token.string[token.end() :][:1] in "/"
         return "[^/]+" if alone else "[^/]*"
     if token["set"]:
-        return f"[{'^/' if token['not'] else ''}{'-'.join(map(re2.escape, token['set'].split('-')))}]"
+        members = "".join(part["syntax"] or re2.escape(part[0]) for part in _IN_SET.finditer(token["set"]))
+        # The slash is written as a range, or it would start one with a dash that follows it.
+        return f"[^/-/{members}]" if token["not"] else f"[{members}]"
     return "[^/]" if token[0] == "?" else str(re2.escape(token["plain"] or token[0]))
