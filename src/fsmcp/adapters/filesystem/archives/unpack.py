@@ -78,7 +78,9 @@ class Unpacker:
             with content:
                 self._write(location, member, member.size, iter(partial(content.read, BLOCK_BYTES), b""))
         else:
-            with self._cursor.open(self._location(member.target)) as original:
+            if self._cursor.info(twin := self._location(member.target)) is None:
+                raise tarfile.ReadError(f"{member.name} is a hard link to nothing")
+            with self._cursor.open(twin) as original:
                 self._write(location, member, original.size, original.blocks())
 
     def _location(self, name: str) -> Location:

@@ -1,0 +1,137 @@
+import pytest
+
+from tests import documents
+from tests.support import change_id, make_files, snapshot
+
+TEXT = "name;price\nCafé;5€\nTea;3€\n"
+SAVED = {
+    "clean": TEXT.encode(),
+    "bom": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "cp1252": TEXT.encode("cp1252"),
+    "crlf": TEXT.replace("\n", "\r\n").encode(),
+    "cr": TEXT.replace("\n", "\r").encode(),
+    "no-final-newline": TEXT.rstrip().encode(),
+}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "line"),
+    [
+        ({"query": "Café"}, "2:Café;5€"),
+        ({"query": "Tea"}, "3:Tea;3€"),
+        ({"query": "CAFÉ", "ignoreCase": True}, "2:Café;5€"),
+        ({"query": "TEA", "ignoreCase": True}, "3:Tea;3€"),
+        ({"query": "^name", "regex": True}, "1:name;price"),
+        ({"query": r"3.$", "regex": True}, "3:Tea;3€"),
+        ({"query": "price", "wholeWord": True}, "1:name;price"),
+    ],
+)
+def test_a_file_is_found_however_it_was_saved(agent, folder, arguments, line):
+    make_files(folder, SAVED)
+    assert agent.blocks("search_content", **arguments)[0].split("\n") == [f"{name}:{line}" for name in sorted(SAVED)]
+
+
+def test_a_replacement_keeps_how_each_file_was_saved(agent, folder):
+    make_files(folder, SAVED)
+    agent.call("replace_in_files", query="price\nCafé", replacement="cost\nThé")
+    agent.call("replace_in_files", query=r"(\d)€$", replacement="€$1", regex=True)
+    assert agent.call("read_file", path="utf-16") == "name;cost\nThé;€5\nTea;€3\n"
+    agent.call("replace_in_files", query=r"€(?P<n>\d)", replacement=r"\g<n>€", regex=True)
+    agent.call("replace_in_files", query=r"cost\nThé", replacement=r"price\nCafé", regex=True)
+    assert {name: content for name, (_, content) in snapshot(folder).items()} == SAVED
+
+
+def test_a_query_is_literal_and_whole_words_know_unicode(agent, folder):
+    make_files(folder, {"f": "a.c\nabc\ncafé\ncaf\n"})
+    assert agent.call("search_content", query="a.c") == "f:1:a.c"
+    assert agent.call("search_content", query="caf", wholeWord=True) == "f:4:caf"
+    assert agent.call("search_content", query="ca|caf", regex=True, wholeWord=True) == "f:4:caf"
+
+
+def test_context_is_printed_as_grep_does(agent, folder):
+    make_files(folder, {"f": "1\nx\n3\nx\n5\n6\n7\nx\n"})
+    assert agent.call("search_content", query="x", context=1).split() == [
+        *["f-1-1", "f:2:x", "f-3-3", "f:4:x", "f-5-5", "--", "f-7-7", "f:8:x"]
+    ]
+    text, note = agent.blocks("search_content", query="x", context=1, limit=2)
+    assert text.endswith("f-5-5")
+    assert "Cut at 2" in note
+
+
+def test_a_long_line_is_clipped_around_its_match(agent, folder):
+    make_files(folder, {"f": "é" * 3_000_000 + "needle" + "b" * 3_000_000 + "\nneedle\n"})
+    assert agent.call("search_content", query="needle").split() == [f"f:1:…{'é' * 100}needle{'b' * 194}…", "f:2:needle"]
+    assert agent.call("search_content", query="^b|é$", regex=True) == "No matches found"
+
+
+def test_filters_choose_the_files(agent, folder):
+    make_files(
+        folder,
+        dict.fromkeys(["a.py", "a.md", "t/b.py", "dist/c.py", ".git/d"], "x") | {".gitignore": "dist", "bin": b"x\0"},
+    )
+    (folder / "link.py").symlink_to("a.py")
+    text, note = agent.blocks("search_content", query="x", include="*.py", excludePatterns=["t"])
+    assert text == "a.py:1:x"
+    assert ".git, dist" in note
+    assert len(agent.call("search_content", query="x", includeIgnored=True).split()) == 5
+    assert agent.call("search_content", query="x", path="dist/c.py") == "dist/c.py:1:x"
+    assert "binary" in agent.error("search_content", query="x", path="bin")
+
+
+def test_a_pattern_that_backtracks_elsewhere_ends_here(agent, folder):
+    make_files(folder, {"f": "a" * 100_000 + "!"})
+    assert agent.call("search_content", query="(a+)+$", regex=True) == "No matches found"
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"), [("(", "not valid"), ("a(?=b)", "lookaround"), ("", "query"), (r"a\nb", "line by line")]
+)
+def test_a_bad_query_is_refused(agent, query, cause):
+    assert cause in agent.error("search_content", query=query, regex=True)
+
+
+def test_a_rename_takes_every_whole_word_as_one_change(agent, folder):
+    make_files(folder, {f"m{n}.py": "Client(ClientParams)\nClient,Client my_Client\n" for n in range(5)})
+    before = snapshot(folder)
+    arguments = {"query": "Client", "replacement": "Peer", "wholeWord": True}
+    assert "Would replace 15 matches in 5 files" in agent.call("replace_in_files", dryRun=True, **arguments)
+    assert snapshot(folder) == before
+    result = agent.call("replace_in_files", **arguments)
+    assert "m4.py: 3" in result
+    assert "+Peer,Peer my_Client" in result
+    assert {content for _, content in snapshot(folder).values()} == {b"Peer(ClientParams)\nPeer,Peer my_Client\n"}
+    agent.call("undo_change", id=change_id(result))
+    assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("before", "query", "replacement", "regex", "after"),
+    [
+        ("pid=X;", "X", r"$$ $& \1", False, r"pid=$$ $& \1;"),
+        ("a b", r"(a) (b)", r"\2 $1 ${2}x \$1 $5 ${HOME} \\", True, "b a bx $1 $5 ${HOME} \\"),
+        ("a \n\nb\t\r\n", r"\s+$", "", True, "a\n\nb\r\n"),
+        ("é\nb\n", "^", "# ", True, "# é\n# b\n"),
+        ("é\nb", "$", ";", True, "é;\nb;"),
+        ("éxb", "x*", "-", True, "-é-b-"),
+    ],
+)
+def test_replacements(agent, folder, before, query, replacement, regex, after):
+    make_files(folder, {"f": before})
+    agent.call("replace_in_files", query=query, replacement=replacement, regex=regex)
+    assert (folder / "f").read_bytes() == after.encode()
+
+
+def test_one_file_that_cannot_take_the_replacement_stops_all_of_it(agent, folder):
+    make_files(folder, {"a": "Tea", "b": SAVED["cp1252"]})
+    before = snapshot(folder)
+    assert "because of b" in agent.error("replace_in_files", query="Tea", replacement="茶")
+    assert "group 2" in agent.error("replace_in_files", query="(T)", replacement=r"\2", regex=True)
+    assert snapshot(folder) == before
+
+
+def test_a_replacement_leaves_binaries_and_documents_alone_and_says_so(agent, folder):
+    make_files(folder, {"a.bin": b"Tea\0", "b.pdf": documents.pdf(["Tea"])})
+    before = snapshot(folder)
+    assert "a.bin, b.pdf" in agent.call("replace_in_files", query="Tea", replacement="x")
+    assert snapshot(folder) == before
