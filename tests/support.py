@@ -106,7 +106,8 @@ class Server:
             self.process = subprocess.Popen([*self.command, "serve"], env=env, stdout=subprocess.PIPE, stderr=log)
         with self.process.stdout as output:
             self.banner = output.readline().decode()
-        assert (match := re.search(r":(\d+)/mcp", self.banner)), self.log
+        match = re.search(r":(\d+)/mcp", self.banner)
+        assert match, self.log
         self.port = self.settings["PORT"] = int(match[1])
         self.url = f"http://127.0.0.1:{self.port}"
         return self

@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 from rapidfuzz import fuzz, process
 
 from fsmcp.adapters.filesystem.content.documents import Documents
-from fsmcp.adapters.filesystem.content.reader import TextReader
+from fsmcp.adapters.filesystem.content.reader import HEAD_BYTES, TextReader
 from fsmcp.adapters.filesystem.errors import Conflict, Denied, FileError, NotFound, TooLarge, explain, is_full
 from fsmcp.adapters.filesystem.history.change import Change, Stale
 from fsmcp.adapters.filesystem.history.history import History
@@ -129,25 +129,20 @@ class Workspace:
 
     def read_text(self, file: File, location: Location, encoding: str | None = None) -> TextReader:
         path = self.show(location)
-        if not (form := document_format(location[-1])):
-            try:
-                reader = TextReader(file.read, file.size, self.call, path, encoding)
-                if not reader.head.startswith(b"%PDF-"):
-                    return reader
-            except FileError:
-                if file.read(0, 5) != b"%PDF-":
-                    raise
-        text = self.services.documents.text(file, form or "PDF", path)
+        head = file.read(0, HEAD_BYTES)
+        if not (form := document_format(location[-1], head)):
+            return TextReader(file.read, file.size, self.call, path, encoding, head=head)
+        text = self.services.documents.text(file, form, path)
         reader = TextReader(lambda at, length: bytes(text[at : at + length]), len(text), self.call, path, "utf-8")
-        reader.converted_from = form or "PDF"
+        reader.converted_from = form
         return reader
 
     def read_bytes(self, location: Location) -> bytes:
         with self.cursor.open(location) as file:
             if file.size > MAX_MEDIA_BYTES:
                 raise TooLarge(
-                    f"{self.show(location)} is {human_size(file.size)}, and up to {human_size(MAX_MEDIA_BYTES)} is sent "
-                    "as base64. Download it from /files instead."
+                    f"{self.show(location)} is {human_size(file.size)}, and up to {human_size(MAX_MEDIA_BYTES)} is "
+                    "sent as base64. Download it from /files instead."
                 )
             self.call.reserve(file.size)
             return file.read(0, file.size)

@@ -1,12 +1,13 @@
 """The text code against simple models of it, and against `patch`."""
 
 import fnmatch
+import itertools
 import re
 import subprocess
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fsmcp.adapters.filesystem.content import ranges, reader
@@ -149,3 +150,36 @@ def test_ignore_rules_agree_with_git(tmp_path, rules):
         return verdict or (folder and is_ignored(folder, True))
 
     assert {path for path in paths if not is_ignored(path)} == set(listed) - {".gitignore"}
+
+
+REGEXES = made_of(
+    *"abkS.|()*+?^$é",
+    "(?i)",
+    "(?:",
+    "(?i:",
+    "{0}",
+    "{1,2}",
+    "{",
+    "[ab]",
+    "[]|]",
+    r"\.",
+    r"\x61",
+    r"\141",
+    r"\pL",
+    r"\b",
+    "ab",
+    most=7,
+    least=1,
+)
+
+
+@settings(max_examples=3000)
+@given(REGEXES, st.booleans(), st.booleans())
+def test_needles_never_rule_out_a_match(pattern, regex, ignore_case):
+    with suppress(FileError):
+        query = Query(pattern, regex=regex, ignore_case=ignore_case, whole_word=False, across_lines=False)
+        for letters in itertools.chain(
+            *(itertools.product("aBbk\u212aſ.é", repeat=length) for length in range(4)), [pattern]
+        ):
+            text = "".join(letters).encode()
+            assert query.needles.allow(text) or not query.find(text)

@@ -135,3 +135,10 @@ def test_a_replacement_leaves_binaries_and_documents_alone_and_says_so(agent, fo
     before = snapshot(folder)
     assert "a.bin, b.pdf" in agent.call("replace_in_files", query="Tea", replacement="x")
     assert snapshot(folder) == before
+
+
+def test_a_match_is_found_wherever_it_falls_in_a_large_file(agent, folder):
+    offsets = [edge + shift for edge in (2**18, 2**19 - 6, 2**20) for shift in (-6, -3, 0)]
+    make_files(folder, {str(offset): "-\n" * (offset // 2) + "-" * (offset % 2) + "needle\n" for offset in offsets})
+    found = [line.split(":")[:2] for line in agent.call("search_content", query="needle").splitlines()]
+    assert sorted(found) == sorted([str(offset), str(offset // 2 + 1)] for offset in offsets)

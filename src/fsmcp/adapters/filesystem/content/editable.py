@@ -63,7 +63,7 @@ def encode_addition(file: File, path: str, text: str, encoding: str | None) -> t
 
 
 def refuse_document(path: str, head: bytes = b"") -> None:
-    if form := document_format(path) or ("PDF" if head.startswith(b"%PDF-") else None):
+    if form := document_format(path, head):
         raise NotText(
             f"{path} is a {form} document, which can be read but not written as text. Write a text file such as "
             "Markdown or CSV, or send a whole document with encoding: 'base64'."

@@ -20,14 +20,21 @@ class TextReader:
     """
 
     def __init__(
-        self, read: Callable[[int, int], bytes], size: int, job: Job, path: str, encoding: str | None = None
+        self,
+        read: Callable[[int, int], bytes],
+        size: int,
+        job: Job,
+        path: str,
+        encoding: str | None = None,
+        *,
+        head: bytes = b"",
     ) -> None:
         self.size = size
         self.job = job
         self.path = path
         self.converted_from: str | None = None
         self._read = read
-        self.head = read(0, HEAD_BYTES)
+        self.head = head or read(0, HEAD_BYTES)
         self.declared = declared(self.head, encoding)
         self._guess: Encoding | None = None
         self._lossy = False

@@ -8,40 +8,29 @@ from fsmcp.adapters.filesystem.search.selection import Selection
 from fsmcp.adapters.filesystem.storage.files import File
 from fsmcp.adapters.filesystem.storage.skim import Skimmer
 from fsmcp.adapters.filesystem.text.encoding import WIDE_MARKS
-from fsmcp.adapters.filesystem.text.media import DOCUMENT_FORMATS
-from fsmcp.adapters.filesystem.text.query import Query
-from fsmcp.adapters.filesystem.text.scan import holds
-
-# In these files, the bytes say nothing of the text.
-_OPAQUE_STARTS = (*WIDE_MARKS, b"%PDF-")
-_OPAQUE_ENDS = tuple(DOCUMENT_FORMATS)
+from fsmcp.adapters.filesystem.text.media import PDF_MAGIC, documents_among
+from fsmcp.adapters.filesystem.text.needles import Needles
 
 
 def candidates(
-    selection: Selection, include: Sequence[str], query: Query
+    selection: Selection, include: Sequence[str], needles: Needles
 ) -> Generator[tuple[Location, File], None, None]:
-    workspace, needle, seen = selection.workspace, query.needle, 0
-    skimmer = Skimmer(workspace.cursor)
+    workspace, seen = selection.workspace, 0
+    # The bytes of documents and of UTF-16 say nothing of their text, so those are always opened.
+    skimmer = Skimmer(workspace.cursor, needles.allow, span=needles.longest, starts=(*WIDE_MARKS, PDF_MAGIC))
     for folder, names in selection.files(include):
         workspace.call.progress(seen := seen + len(names), None, "files searched")
-        if needle:
-            names = [
-                name
-                for name, data in skimmer.skim(folder, names)
-                if data is None
-                or holds(data, needle)
-                or skimmer.buffer.startswith(_OPAQUE_STARTS)
-                or name.lower().endswith(_OPAQUE_ENDS)
-            ]
+        if needles and len(folder) >= len(selection.top):
+            names = sorted({*skimmer.pick(folder, names), *documents_among(names)})
         for name in names:
             location = (*folder, name)
             workspace.subject = workspace.show(location)
             try:
                 file = workspace.cursor.open(location)
-            except PermissionError:
-                selection.unreadable.append(location)
             except OSError as error:
-                if not is_gone(error):
+                if isinstance(error, PermissionError) and location != selection.top:
+                    selection.unreadable.append(location)
+                elif not is_gone(error):
                     raise
             else:
                 with file:

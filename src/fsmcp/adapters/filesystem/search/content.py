@@ -25,7 +25,7 @@ class ContentSearch:
     def run(self, include: Sequence[str], *, context: int, limit: int) -> list[str]:
         output: list[str] = []
         matches = size = 0
-        with closing(candidates(self._selection, include, self._query)) as files:
+        with closing(candidates(self._selection, include, self._query.needles)) as files:
             for location, file in files:
                 path, last = self._workspace.show(location), -1
                 for number, text, is_match in self._lines(location, file, context):

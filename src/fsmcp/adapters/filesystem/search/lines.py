@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import stringzilla
+
 from fsmcp.adapters.filesystem.content.reader import TextReader
 from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES
 from fsmcp.adapters.filesystem.text.query import Query, next_character
-from fsmcp.adapters.filesystem.text.scan import count_breaks, holds
 
 OVERLAP_BYTES = 64 * 1024
 """A line of over a megabyte is searched in pieces that overlap by this much, which a match must fit in."""
@@ -32,7 +33,7 @@ def matching_lines(reader: TextReader, query: Query, context: int = 0) -> Iterat
     previous = b""
     for raw, continues, unfinished in _chunks(reader):
         first_number = number
-        if tell_until >= number or holds(raw, query.needle):
+        if tell_until >= number or query.needles.allow(raw):
             data = _flat(reader, raw)
             # A cut edge is kept in view but out of reach, so that `^` and `$` do not match there.
             start = next_character(data, 1) if continues else 0
@@ -55,7 +56,7 @@ def matching_lines(reader: TextReader, query: Query, context: int = 0) -> Iterat
                 if number > told or tell_until < number + context:
                     yield Line(told := number, _clipped(data, line_start, end, span[0]), True)
                 position, tell_until, number = end + 1, number + context, number + 1
-        number, previous = first_number + count_breaks(raw), b"" if unfinished else raw
+        number, previous = first_number + stringzilla.count(raw, b"\n"), b"" if unfinished else raw
 
 
 def _chunks(reader: TextReader) -> Iterator[_Chunk]:

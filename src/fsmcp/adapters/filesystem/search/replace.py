@@ -15,7 +15,7 @@ from fsmcp.adapters.filesystem.search.selection import Selection
 from fsmcp.adapters.filesystem.storage.files import File
 from fsmcp.adapters.filesystem.text.media import document_format
 from fsmcp.adapters.filesystem.text.query import Query
-from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES, check_count
+from fsmcp.adapters.filesystem.text.revision import check_count
 
 
 class Replacement:
@@ -34,7 +34,7 @@ class Replacement:
     def plan(self, include: Sequence[str], change: Change | None) -> Self:
         """Without a change it only reports. One file is in memory at a time."""
         staged = []
-        with closing(candidates(self._selection, include, self._query)) as files:
+        with closing(candidates(self._selection, include, self._query.needles)) as files:
             for location, file in files:
                 try:
                     text = self._revise(location, file)
@@ -42,7 +42,7 @@ class Replacement:
                 except NotText:
                     if location == self._selection.top:
                         raise
-                    if self._query.needle or document_format(location[-1]):
+                    if self._query.needles or document_format(location[-1]):
                         self._not_text.append(location)
                     continue
                 except FileError as error:
@@ -85,6 +85,4 @@ class Replacement:
 
     def _may_match(self, reader: TextReader) -> bool:
         """Asked first, so that a file that cannot be edited stops the change only if it has a match."""
-        if not self._query.multiline:
-            return any(matching_lines(reader, self._query))
-        return reader.size <= MAX_EDIT_BYTES or any(self._query.needle in block for block in reader.blocks())
+        return self._query.multiline or any(matching_lines(reader, self._query))

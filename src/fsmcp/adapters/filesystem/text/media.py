@@ -5,6 +5,7 @@ from functools import cache
 from urllib.parse import quote
 
 FILE_URI_PREFIX = "file:///"
+PDF_MAGIC = b"%PDF-"
 DOCUMENT_FORMATS = {".pdf": "PDF", ".docx": "DOCX", ".xlsx": "XLSX", ".xlsm": "XLSX", ".pptx": "PPTX"}
 
 _OFFICE = "application/vnd.openxmlformats-officedocument."
@@ -38,8 +39,13 @@ def mime_type(name: str, default: str = "application/octet-stream") -> str:
     return _types().get(_suffix(name), default)
 
 
-def document_format(name: str) -> str | None:
-    return DOCUMENT_FORMATS.get(_suffix(name))
+def document_format(name: str, head: bytes = b"") -> str | None:
+    return "PDF" if head.startswith(PDF_MAGIC) else DOCUMENT_FORMATS.get(_suffix(name))
+
+
+def documents_among(names: list[str]) -> list[str]:
+    joined = "/".join(names).lower()
+    return [*filter(document_format, names)] if any(map(joined.__contains__, DOCUMENT_FORMATS)) else []
 
 
 def file_uri(path: str) -> str:

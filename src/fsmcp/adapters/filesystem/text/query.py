@@ -7,6 +7,7 @@ from typing import Any
 import re2
 
 from fsmcp.adapters.filesystem.errors import FileError
+from fsmcp.adapters.filesystem.text.needles import Needles
 
 MAX_QUERY_LENGTH = 10_000
 
@@ -52,8 +53,7 @@ class Query:
                 f"The regex is not valid: {error}. The syntax is RE2's, which has no lookaround and no backreferences. "
                 "To search for the text as it is, leave regex off."
             ) from None
-        self.needle = b"" if regex or ignore_case else max(re.split(rb"[^ -~]+", text.encode()), key=len)
-        """ASCII that every match holds. A file without it can be passed over, whatever its 8-bit encoding."""
+        self.needles = Needles(text, regex=regex, ignore_case=ignore_case)
 
     def find(self, data: bytes, start: int = 0, end: int | None = None) -> tuple[int, int] | None:
         match = self._pattern.search(data, start, end)
