@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import uvloop
 
 from fsmcp.settings import Settings
-from fsmcp.wrapper.adapter import Setup, load_adapters
+from fsmcp.wrapper.adapter import Setup, load_adapters, starting
 from fsmcp.wrapper.caller import Caller, Scope
 from fsmcp.wrapper.errors import StartupError
 from fsmcp.wrapper.http import server
@@ -37,7 +37,7 @@ def serve_http() -> None:
         return
     # Built only to be checked, so that a bad setting stops the start instead of failing in every worker.
     _build_http(settings)
-    supervise(_work, _listen(settings), settings.workers)
+    supervise(_work, lambda: _listen(settings), settings.workers)
 
 
 def serve_stdio(scope: Scope) -> None:
@@ -51,7 +51,7 @@ def _work(listener: socket.socket) -> None:
 async def _serve_http(settings: Settings, listener: socket.socket | None) -> None:
     kernel, router = _build_http(settings)
     async with _running(kernel):
-        await server.serve(router, listener or _listen(settings), settings)
+        await server.serve(router, lambda: listener or _listen(settings), settings)
 
 
 async def _serve_stdio(settings: Settings, caller: Caller) -> None:
@@ -101,8 +101,9 @@ def _session_store(settings: Settings) -> SessionStore:
 async def _running(kernel: Kernel) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(kernel.sessions.running())
-        for adapter in kernel.adapters.values():
-            await stack.enter_async_context(adapter.running())
+        for name, adapter in kernel.adapters.items():
+            with starting(name):
+                await stack.enter_async_context(adapter.running())
         # What is loaded by now lives for good, so collections need not pause calls to look through it.
         gc.freeze()
         yield

@@ -1,7 +1,7 @@
 """The contract between the wrapper and an adapter."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -79,10 +79,26 @@ def load_adapters(names: Sequence[str], setup: Setup) -> dict[str, Adapter]:
     for name in dict.fromkeys(names):
         if name not in installed.names:
             raise StartupError(f"ADAPTERS: {name!r} is not installed. Installed: {', '.join(sorted(installed.names))}")
-        try:
+        with starting(name):
             adapters[name] = installed[name].load()(setup)
-        except StartupError:
-            raise
-        except Exception as error:
-            raise StartupError(f"ADAPTERS: {name!r} failed to load: {error!r}") from error
+            _check(adapters[name])
     return adapters
+
+
+@contextmanager
+def starting(name: str) -> Iterator[None]:
+    """Whatever an adapter raises while it starts becomes the one line that stops the server."""
+    try:
+        yield
+    except StartupError:
+        raise
+    except Exception as error:
+        raise StartupError(f"ADAPTERS: {name!r} failed to start: {error!r}") from error
+
+
+def _check(adapter: Adapter) -> None:
+    followed = [route.tool for route in adapter.routes]
+    if adapter.resources:
+        followed += [adapter.resources.list_tool, adapter.resources.read_tool]
+    if unknown := set(followed) - {tool.name for tool in adapter.tools}:
+        raise ValueError(f"a route or resource follows the tool {min(unknown)}, which the adapter does not have")

@@ -1,9 +1,10 @@
 """Tool arguments: read as a model meant them, and described in a schema that every model accepts."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache
-from typing import Any, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
@@ -21,36 +22,44 @@ class Arguments(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _read_as_meant(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            given = _parsed(given)
+        given = _parsed(given)
         if not isinstance(given, dict):
             raise ValueError("expected an object")
-        takes_list = _list_fields(cls)
+        readers = _readers(cls)
         meant = {}
         for name, value in given.items():
             if value is None:
                 continue
-            if name not in takes_list:
-                raise ValueError(f"unknown argument {name[:80]!r}. {suggest(name, takes_list)}")
-            meant[name] = _as_list(value) if takes_list[name] else value
+            if name not in readers:
+                raise ValueError(f"unknown argument {name[:80]!r}. {suggest(name, readers)}")
+            meant[name] = read(value) if (read := readers[name]) else value
         return meant
 
 
 @cache
-def _list_fields(model: type[Arguments]) -> dict[str, bool]:
-    return {field.alias or name: get_origin(field.annotation) is list for name, field in model.model_fields.items()}
+def _readers(model: type[Arguments]) -> dict[str, Callable[[Any], Any] | None]:
+    return {field.alias or name: _reader(field.annotation) for name, field in model.model_fields.items()}
 
 
-def _parsed(text: str) -> Any:
+def _reader(annotation: Any) -> Callable[[Any], Any] | None:
+    origin = get_origin(annotation) or annotation
+    if origin is Annotated:
+        return _reader(get_args(annotation)[0])
+    if origin in (Union, UnionType):
+        options = [option for option in get_args(annotation) if option is not NoneType]
+        return _reader(options[0]) if len(options) == 1 else None
+    return _as_list if origin is list else _parsed if origin is dict else None
+
+
+def _parsed(value: Any) -> Any:
     try:
-        return load_json(text.encode()) if text.lstrip().startswith(("[", "{")) else text
+        return load_json(value.encode()) if isinstance(value, str) and value.lstrip().startswith(("[", "{")) else value
     except ValueError:
-        return text
+        return value
 
 
 def _as_list(value: Any) -> Any:
-    if isinstance(value, str):
-        value = _parsed(value)
+    value = _parsed(value)
     return value if isinstance(value, list) else [value]
 
 
@@ -77,13 +86,15 @@ def portable_schema(model: type[Arguments]) -> dict[str, Any]:
     definitions = schema.get("$defs", {})
 
     def simplify(node: dict[str, Any], within: tuple[str, ...]) -> dict[str, Any]:
-        if options := node.get("anyOf"):
+        if options := node.get("anyOf") or node.get("oneOf"):
             node = next(option for option in options if option.get("type") != "null") | node
         if reference := node.get("$ref"):
             if reference in within:
-                return {"type": "object"}
+                return {"type": "object"} | {key: node[key] for key in ("description",) if key in node}
             node, within = definitions[reference.rpartition("/")[2]] | node, (*within, reference)
         plain = {"type": "string"} | {key: node[key] for key in _PORTABLE_KEYWORDS if key in node}
+        if "const" in node:
+            plain["enum"] = [node["const"]]
         if plain["type"] == "array":
             plain["items"] = simplify(node.get("items", {}), within)
         if "properties" in node:

@@ -43,9 +43,9 @@ class Call:
 
     @property
     def state(self) -> Mapping[str, Any]:
-        """What this adapter last remembered in the session. Empty where there is no session."""
-        session = self.exchange.session
-        return session.state.get(self.adapter, {}) if session else {}
+        """What this adapter had remembered in the session when the call began. Empty where there is no session."""
+        state: Mapping[str, Any] = self.exchange.state.get(self.adapter, {})
+        return state
 
     def remember(self, state: Mapping[str, Any]) -> None:
         """Replace this adapter's session state with some JSON. It is stored once the tool returns, before the reply."""
@@ -88,6 +88,8 @@ class Call:
         """Say that the call is about to hold `size` bytes. It may be started again later, so change nothing first."""
         if self.committed:
             return
+        # The server has let go of a late call's claim, and would never release what it took now.
+        self.checkpoint()
         if (self.loop_deadline and size > LOOP_BYTES) or not self.exchange.claim.try_hold(size):
             raise Restart(size)
 

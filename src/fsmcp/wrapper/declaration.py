@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, get_type_hints
@@ -17,7 +18,7 @@ Content = str | Sequence[str | ContentBlock]
 class Effect(enum.Enum):
     READS = enum.auto()
     SESSION = enum.auto()
-    """Changes only the caller's session. Read-only callers get it, and one session runs one such call at a time."""
+    """Changes only the caller's session. Read-only callers get it. Such calls take turns, and may be run again."""
     ADDS = enum.auto()
     CHANGES = enum.auto()
     """May replace or remove what exists."""
@@ -38,6 +39,12 @@ class Tool:
     fail_closed: bool = False
     """Report failure as a JSON-RPC error, for clients that would ignore `isError` and carry on."""
 
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_.-]{1,128}", self.name):
+            raise ValueError(f"{self.name!r} cannot name a tool: use up to 128 letters, digits, '_', '-' and '.'")
+        if self.quick and inspect.iscoroutinefunction(self.run):
+            raise ValueError(f"{self.name} is async, so it runs on the loop already and cannot be quick")
+
     @property
     def writes(self) -> bool:
         return self.effect in (Effect.ADDS, Effect.CHANGES)
@@ -57,7 +64,12 @@ class Tool:
 
 
 def tool(
-    effect: Effect, *, idempotent: bool = False, quick: bool = False, fail_closed: bool = False
+    effect: Effect,
+    *,
+    idempotent: bool = False,
+    open_world: bool = False,
+    quick: bool = False,
+    fail_closed: bool = False,
 ) -> Callable[[Callable[..., Any]], Tool]:
     """Declare a tool by a function: its name, its docstring, and the type of its last parameter."""
 
@@ -70,6 +82,7 @@ def tool(
             run=function,
             effect=effect,
             idempotent=idempotent,
+            open_world=open_world,
             quick=quick,
             fail_closed=fail_closed,
         )

@@ -18,7 +18,7 @@ Notify = Callable[[dict[str, Any]], None]
 class Exchange:
     """What a transport knows about a request. It is also the SDK's `DispatchContext`, without a back channel."""
 
-    __slots__ = ("caller", "cancelled", "claim", "message", "on_cancel", "send", "session")
+    __slots__ = ("caller", "cancelled", "claim", "message", "on_cancel", "send", "session", "state")
 
     transport = TransportContext(kind="fsmcp", can_send_request=False)
     can_send_request = False
@@ -28,6 +28,8 @@ class Exchange:
         self.caller = caller
         self.claim = claim
         self.session = session
+        self.state = session.state if session else {}
+        """As it was when the request arrived, so that a later choice of workspace cannot move a call in flight."""
         self.send: Notify | None = None
         self.cancelled = False
         self.on_cancel: Callable[[], object] | None = None

@@ -1,5 +1,6 @@
 """JSON-RPC messages: reading them safely, and shaping replies."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +68,14 @@ def decode(data: bytes | bytearray) -> Any:
         return load_json(data[3:] if data.startswith(b"\xef\xbb\xbf") else data)
     except ValueError as error:
         raise Refusal(400, f"The message is not valid UTF-8 JSON: {error}.", code=PARSE_ERROR) from None
+
+
+def encode(message: Any) -> bytes:
+    try:
+        return orjson.dumps(message)
+    except TypeError:
+        # A lone surrogate in an adapter's text must not cost the caller the reply to a call that has run.
+        return json.dumps(message, ensure_ascii=False).encode(errors="replace")
 
 
 def parse(value: Any) -> Message:

@@ -9,7 +9,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from fsmcp.wrapper.adapter import Resources
-from fsmcp.wrapper.errors import NotFoundError, ToolError
+from fsmcp.wrapper.errors import NotFoundError, StartupError, ToolError
 from fsmcp.wrapper.toolbox import Toolbox
 
 RESOURCE_NOT_FOUND = -32002
@@ -21,6 +21,8 @@ Context = ServerRequestContext[Any, Any]
 class ResourceShelf:
     def __init__(self, providers: Sequence[Resources], toolbox: Toolbox) -> None:
         self._providers = {provider.scheme: provider for provider in providers}
+        if len(self._providers) < len(providers):
+            raise StartupError("ADAPTERS: two adapters serve resources under one URI scheme")
         self._toolbox = toolbox
 
     async def templates(self, context: Context, _: object) -> types.ListResourceTemplatesResult:

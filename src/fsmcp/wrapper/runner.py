@@ -27,7 +27,7 @@ class Runner:
             while True:
                 try:
                     if call.loop_deadline:
-                        return function(call, *arguments)
+                        return _start(call, function, arguments)
                     return await self._run_aside(call, function, arguments)
                 except Restart as restart:
                     size = restart.size
@@ -45,6 +45,7 @@ class Runner:
         loop = asyncio.get_running_loop()
         work: asyncio.Future[Any]
         if inspect.iscoroutinefunction(function):
+            call.checkpoint()
             work, grace = loop.create_task(function(call, *arguments)), 0.0
         else:
             work, grace = loop.run_in_executor(self._threads, _start, call, function, arguments), GRACE_SECONDS

@@ -1,6 +1,8 @@
 """The wrapper's settings, and how any settings are read from the environment."""
 
 import ipaddress
+import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -36,10 +38,12 @@ def _lower(value: str) -> str:
 
 def _url(*schemes: str) -> AfterValidator:
     def check(value: str | SecretStr) -> str | SecretStr:
-        parts = urlsplit(value.get_secret_value() if isinstance(value, SecretStr) else value)
-        if parts.scheme not in schemes or not parts.hostname or parts.port == 0:
-            raise ValueError(f"expected a URL that starts with {':// or '.join(schemes)}://")
-        return value
+        # The parser's own complaints quote the URL, which may hold a password.
+        with suppress(ValueError):
+            parts = urlsplit(value.get_secret_value() if isinstance(value, SecretStr) else value)
+            if parts.scheme in schemes and parts.hostname and parts.port != 0:
+                return value
+        raise ValueError(f"expected a valid URL that starts with {':// or '.join(schemes)}://")
 
     return AfterValidator(check)
 
@@ -59,6 +63,13 @@ def _token(value: SecretStr) -> SecretStr:
     return SecretStr(token)
 
 
+def _file(path: Path) -> Path:
+    path = Path(os.path.expanduser(path))
+    if os.path.isdir(path):
+        raise ValueError(f"{path} is a folder, and a file is needed")
+    return path
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
@@ -67,6 +78,7 @@ def is_loopback(host: str) -> bool:
 
 
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+File = Annotated[Path, AfterValidator(_file)]
 Token = Annotated[SecretStr, AfterValidator(_token)]
 
 
@@ -81,7 +93,7 @@ class WrapperSettings(Environment):
         description="How long to keep serving after SIGTERM, while proxies move away. "
         "Unset, it is 1 with `SESSION_STORE_URL` and 0 without.",
     )
-    session_file: Path | None = Field(
+    session_file: File | None = Field(
         None, description="Where sessions are kept. Unset, it is `sessions/sessions.json` in the base."
     )
     max_sessions: int = Field(1000, ge=1, description="Past this, the least recently used session is evicted.")
@@ -93,7 +105,7 @@ class WrapperSettings(Environment):
     allow_tools: Names = Field([], description="Tools that `READ_ONLY` does not withhold.")
     disable_tools: Names = Field([], description="Tools that no caller sees or calls.")
     auth_token: Token | None = Field(None, description="A bearer token for the whole base.")
-    auth_tokens_file: Path | None = Field(
+    auth_tokens_file: File | None = Field(
         None, description="A JSON list of named tokens, each with its own workspace. Changes apply at once."
     )
     auth_jwks_url: Annotated[str, _url("https", "http")] | None = Field(

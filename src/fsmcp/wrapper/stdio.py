@@ -8,8 +8,8 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-import orjson
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+from mcp_types import INVALID_REQUEST
 from mcp_types.version import LATEST_HANDSHAKE_VERSION
 
 from fsmcp.wrapper.caller import Caller
@@ -17,7 +17,7 @@ from fsmcp.wrapper.declaration import Effect
 from fsmcp.wrapper.errors import Refusal
 from fsmcp.wrapper.exchange import Exchange
 from fsmcp.wrapper.kernel import Kernel
-from fsmcp.wrapper.messages import Message, Reply, decode, failure, id_of, parse, parse_batch
+from fsmcp.wrapper.messages import Message, Reply, decode, encode, failure, id_of, parse, parse_batch
 from fsmcp.wrapper.sessions.session import Session
 
 
@@ -103,6 +103,9 @@ class StdioServer:
             return None
         try:
             if message.has_envelope:
+                if self._session.state and message.method != "server/discover":
+                    text = "This revision has no sessions, so the call would miss the session's workspace."
+                    return failure(message.id, INVALID_REQUEST, text)
                 route = classify_inbound_request({"method": message.method, "params": message.params})
                 if isinstance(route, InboundLadderRejection):
                     return failure(message.id, route.code, route.message, route.data)
@@ -110,6 +113,8 @@ class StdioServer:
             reply = await self._kernel.answer(exchange, revision)
         finally:
             self._in_flight.pop(message.id, None)
+            # Progress that is still on its way to the loop must not follow the reply.
+            exchange.send = None
             exchange.claim.release()
         if message.method == "initialize" and "result" in reply:
             self._session.revision = reply["result"]["protocolVersion"]
@@ -118,5 +123,5 @@ class StdioServer:
     def _write(self, message: Any) -> None:
         if message:
             with suppress(BrokenPipeError):
-                self._output.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
+                self._output.writelines((encode(message), b"\n"))
                 self._output.flush()

@@ -11,7 +11,7 @@ from mcp_types import INVALID_PARAMS
 from pydantic import ValidationError
 
 from fsmcp.wrapper import metrics
-from fsmcp.wrapper.adapter import Adapter
+from fsmcp.wrapper.adapter import Adapter, starting
 from fsmcp.wrapper.arguments import describe, suggest
 from fsmcp.wrapper.call import Call
 from fsmcp.wrapper.caller import Caller
@@ -20,7 +20,7 @@ from fsmcp.wrapper.errors import Refusal, StartupError, ToolError, Unavailable
 from fsmcp.wrapper.exchange import Exchange
 from fsmcp.wrapper.policy import Policy
 from fsmcp.wrapper.runner import Runner
-from fsmcp.wrapper.sessions.session import SessionStore
+from fsmcp.wrapper.sessions.session import Session, SessionStore
 from fsmcp.wrapper.settings import WrapperSettings
 
 logger = logging.getLogger(__name__)
@@ -30,15 +30,17 @@ class Toolbox:
     def __init__(self, settings: WrapperSettings, adapters: Mapping[str, Adapter], sessions: SessionStore) -> None:
         self.tools: dict[str, Tool] = {}
         self._adapter_of: dict[str, str] = {}
+        self._listings: dict[str, dict[str, Any]] = {}
         for adapter_name, adapter in adapters.items():
             for tool in adapter.tools:
                 if other := self._adapter_of.get(tool.name):
                     raise StartupError(f"ADAPTERS: {other!r} and {adapter_name!r} both have a tool {tool.name!r}")
                 self.tools[tool.name], self._adapter_of[tool.name] = tool, adapter_name
+                with starting(adapter_name):
+                    self._listings[tool.name] = tool.listing()
         self.policy = Policy(settings, self.tools)
         self.runner = Runner(settings.tool_timeout_seconds)
         self._sessions = sessions
-        self._listings = {name: tool.listing() for name, tool in self.tools.items()}
 
     def offers(self, caller: Caller, name: str) -> bool:
         return self.policy.objection(caller, self.tools[name]) is None
@@ -90,20 +92,29 @@ class Toolbox:
             raise ToolError(f"Bad arguments for {tool.name}, so nothing was done: {describe(error)}.") from None
         session = call.exchange.session
         if session and tool.effect is Effect.SESSION:
-            async with session.turn:
-                return await self._run_and_remember(call, tool, arguments)
-        return await self._run_and_remember(call, tool, arguments)
-
-    async def _run_and_remember(self, call: Call, tool: Tool, arguments: object) -> Content:
+            return await self._take_turn(session, call, tool, arguments)
         content: Content = await self.runner.run(call, tool.run, arguments, quick=tool.quick)
-        if call.new_state is not None and (session := call.exchange.session):
-            try:
-                # Through JSON and back, so that the state is what a restart would bring.
-                await self._sessions.remember(session, call.adapter, orjson.loads(orjson.dumps(call.new_state)))
-            except Unavailable as error:
-                # The tool has run, so this must not become a status that clients retry.
-                raise ToolError(f"The session could not be saved. {error}") from None
+        if session and call.new_state is not None:
+            await self._remember(session, call, replacing=None)
         return content
+
+    async def _take_turn(self, session: Session, call: Call, tool: Tool, arguments: object) -> Content:
+        """The lock orders this process's calls. One that another replica overtook runs again on the newer state."""
+        async with session.turn:
+            while True:
+                call.exchange.state, call.new_state, call.committed = session.state, None, False
+                content: Content = await self.runner.run(call, tool.run, arguments, quick=tool.quick)
+                if call.new_state is None or await self._remember(session, call, replacing=call.state):
+                    return content
+
+    async def _remember(self, session: Session, call: Call, *, replacing: Mapping[str, Any] | None) -> bool:
+        # Through JSON and back, so that the state is what a restart would bring.
+        state = orjson.loads(orjson.dumps(call.new_state))
+        try:
+            return await self._sessions.remember(session, call.adapter, state, replacing)
+        except Unavailable as error:
+            # The tool has run, so this must not become a status that clients retry.
+            raise ToolError(f"The session could not be saved. {error}") from None
 
 
 def _explain(tool: Tool, error: Exception) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 import jwt
@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 KEYS_TTL_SECONDS = 300
 FETCH_INTERVAL_SECONDS = 1
-"""Tokens that name unknown keys cannot make us fetch more often than this."""
+"""Tokens that no known key signed cannot make us fetch more often than this."""
 FETCH_TIMEOUT_SECONDS = 5
 CLOCK_SKEW_SECONDS = 30
 
@@ -30,27 +30,30 @@ _ALGORITHMS = {
 }
 
 
+class Key(NamedTuple):
+    id: object
+    public: Any
+    algorithms: list[str]
+
+
 class KeySet:
     def __init__(self, url: str) -> None:
         self._url = url
-        self.published: list[dict[str, Any]] = []
+        self._document: object = None
+        self.published: list[Key] = []
         self._fetched = self._tried = -float("inf")
         self._fetch: asyncio.Task[bool] | None = None
 
     def refresh_if_old(self) -> None:
         """In the background: callers whose key is known never wait for the issuer."""
         if time.monotonic() - self._fetched > KEYS_TTL_SECONDS:
-            self._refresh()
+            self._start_fetch()
 
-    async def find(self, key_id: str | None) -> list[dict[str, Any]]:
-        def matching() -> list[dict[str, Any]]:
-            return [key for key in self.published if key_id in (None, key.get("kid"))]
-
-        if not matching() and not await asyncio.shield(self._refresh()) and not self.published:
+    async def refresh(self) -> None:
+        if not await asyncio.shield(self._start_fetch()) and not self.published:
             raise Unavailable("The keys at AUTH_JWKS_URL cannot be fetched, so no JWT can be checked.")
-        return matching()
 
-    def _refresh(self) -> asyncio.Task[bool]:
+    def _start_fetch(self) -> asyncio.Task[bool]:
         if self._fetch is None or self._fetch.done():
             self._fetch = asyncio.create_task(self._download())
         return self._fetch
@@ -61,17 +64,28 @@ class KeySet:
             async with asyncio.timeout(FETCH_TIMEOUT_SECONDS):
                 # Building a client loads the trusted certificates from disk.
                 async with await asyncio.to_thread(httpx2.AsyncClient) as client:
-                    keys = (await client.get(self._url)).raise_for_status().json()["keys"]
-            usable = [key for key in keys if key.get("kty") in _ALGORITHMS and key.get("use", "sig") == "sig"]
-        except (httpx2.HTTPError, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+                    document = (await client.get(self._url)).raise_for_status().json()["keys"]
+            if not isinstance(document, list):
+                raise ValueError("'keys' is not a list")
+        except Exception as error:
             logger.error("[Auth] Cannot fetch the keys at AUTH_JWKS_URL: %r", error)
             return False
         finally:
             self._tried = time.monotonic()
-        if usable != self.published:
-            self.published = usable
+        if document != self._document:
+            self._document, self.published = document, [key for key in map(_signing_key, document) if key]
         self._fetched = self._tried
         return True
+
+
+def _signing_key(jwk: Any) -> Key | None:
+    """A key that is damaged or meant for something else must not take the others with it."""
+    with suppress(jwt.PyJWTError, ValueError, LookupError, TypeError, AttributeError):
+        algorithms = [name for name in _ALGORITHMS[jwk["kty"]] if jwk.get("alg", name) == name]
+        # Anyone can sign with a key whose private half `d` was published.
+        if algorithms and jwk.get("use", "sig") == "sig" and "d" not in jwk:
+            return Key(jwk.get("kid"), jwt.PyJWK(jwk).key, algorithms)
+    return None
 
 
 class JwtVerifier:
@@ -90,21 +104,26 @@ class JwtVerifier:
             if time.time() < expiry and keys is self._keys.published:
                 return caller
         try:
-            claims = self._verify(token, await self._keys.find(jwt.get_unverified_header(token).get("kid")))
+            if (claims := self._verify(token)) is None:
+                # The issuer may have a new key, with a new id, with the old one's or with none.
+                await self._keys.refresh()
+                claims = self._verify(token)
         except (jwt.PyJWTError, TypeError, OverflowError, RecursionError) as error:
             raise ValueError(str(error)) from None
+        if claims is None:
+            raise ValueError("No published key signed it")
         caller = self._caller(claims, token)
         self._verified[token] = caller, float(claims["exp"]), self._keys.published
         return caller
 
-    def _verify(self, token: bytes, keys: list[dict[str, Any]]) -> dict[str, Any]:
-        for key in keys:
-            allowed = [name for name in _ALGORITHMS[key["kty"]] if key.get("alg", name) == name]
-            with suppress(jwt.InvalidSignatureError, jwt.InvalidAlgorithmError, jwt.InvalidKeyError, jwt.PyJWKError):
+    def _verify(self, token: bytes) -> dict[str, Any] | None:
+        key_id = jwt.get_unverified_header(token).get("kid")
+        for key in (key for key in self._keys.published if key_id in (None, key.id)):
+            with suppress(jwt.InvalidSignatureError, jwt.InvalidAlgorithmError, jwt.InvalidKeyError):
                 claims = jwt.decode(
                     token,
-                    jwt.PyJWK(key).key,
-                    algorithms=allowed,
+                    key.public,
+                    algorithms=key.algorithms,
                     issuer=self._issuer,
                     audience=self._audience,
                     leeway=CLOCK_SKEW_SECONDS,
@@ -114,7 +133,7 @@ class JwtVerifier:
                 if float(claims["exp"]) <= time.time():
                     raise ValueError("Signature has expired")
                 return claims
-        raise ValueError("No published key signed it")
+        return None
 
     def _caller(self, claims: dict[str, Any], token: bytes) -> Caller:
         if not isinstance(claims["workspace"], str):

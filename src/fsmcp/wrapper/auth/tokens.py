@@ -6,7 +6,17 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, StrictBool, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    StrictBool,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from fsmcp.wrapper.arguments import describe
 from fsmcp.wrapper.caller import Caller, parse_scope
@@ -27,13 +37,21 @@ def _valid_scope(text: str) -> str:
 
 
 class _Entry(BaseModel):
-    # A misspelt `workspace` or `readOnly` would otherwise grant everything.
-    model_config = ConfigDict(extra="forbid", defer_build=True)
+    model_config = ConfigDict(defer_build=True)
 
     name: str = Field(min_length=1)
     token: Token
     workspace: Annotated[str, AfterValidator(_valid_scope)] = "."
     read_only: StrictBool = Field(False, alias="readOnly")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_other_keys(cls, entry: object) -> object:
+        # A misspelt `workspace` or `readOnly` would grant everything. The key is not shown, as it may be a token.
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        if isinstance(entry, dict) and entry.keys() - known:
+            raise ValueError(f"has a key that is none of {', '.join(known)}")
+        return entry
 
 
 class Tokens:

@@ -5,11 +5,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import orjson
-
 from fsmcp.wrapper.exchange import Exchange
 from fsmcp.wrapper.http.wire import Wire
-from fsmcp.wrapper.messages import Reply
+from fsmcp.wrapper.messages import Reply, encode
 
 WATCH_AFTER_SECONDS = 0.05
 
@@ -32,7 +30,7 @@ async def deliver(
             await _send_event(wire, reply)
             await wire.end()
         else:
-            await wire.respond(status_of(reply) if status_of else 200, orjson.dumps(reply))
+            await wire.respond(status_of(reply) if status_of else 200, encode(reply))
     finally:
         exchange.claim.release()
 
@@ -55,7 +53,7 @@ async def _stream_progress(wire: Wire, exchange: Exchange, answer: Awaitable[Rep
 
 
 async def _send_event(wire: Wire, message: dict[str, Any]) -> None:
-    await wire.write(b"event: message\ndata: %b\n\n" % orjson.dumps(message))
+    await wire.write(b"event: message\ndata: %b\n\n" % encode(message))
 
 
 @contextmanager

@@ -1,21 +1,24 @@
 """`/mcp` in every revision, and `/jsonrpc`."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-import orjson
 from mcp.shared import inbound
 from mcp_types import HEADER_MISMATCH, INVALID_PARAMS, METHOD_NOT_FOUND
+from mcp_types.methods import validate_client_request
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
+from pydantic import ValidationError
 from starlette.datastructures import Headers
 
 from fsmcp.wrapper.caller import Caller
-from fsmcp.wrapper.errors import Refusal
+from fsmcp.wrapper.errors import Refusal, Unavailable
 from fsmcp.wrapper.http.delivery import cancelled_by_disconnect, deliver
 from fsmcp.wrapper.http.wire import JSON, Wire
 from fsmcp.wrapper.kernel import Kernel
 from fsmcp.wrapper.memory import Budget, Claim
-from fsmcp.wrapper.messages import Message, Reply, decode, failure, id_of, parse, parse_batch
+from fsmcp.wrapper.messages import Message, Reply, decode, encode, failure, id_of, parse, parse_batch
 from fsmcp.wrapper.sessions.session import Session
 
 BODY_BYTES = 64 * 1024 * 1024
@@ -102,7 +105,9 @@ class Endpoint:
         """In order, and each reply sent as it is ready, so that a batch holds no more memory than one call."""
         for message in messages:
             if message.id is None:
-                await self._notify(session, message)
+                # A notification has no reply to carry a failure, and the calls around it still need theirs.
+                with suppress(Unavailable):
+                    await self._notify(session, message)
                 continue
             exchange = session.calls[message.id] = self._kernel.exchange(message, caller, session)
             try:
@@ -113,7 +118,7 @@ class Endpoint:
                 separator = b"," if wire.started else b"["
                 if not wire.started:
                     await wire.start(200, (b"content-type", JSON))
-                await wire.write(separator + orjson.dumps(reply))
+                await wire.write(separator + encode(reply))
             finally:
                 session.calls.pop(message.id, None)
                 exchange.claim.release()
@@ -126,6 +131,8 @@ class Endpoint:
     async def _stateless(self, wire: Wire, caller: Caller, message: Message, value: dict[str, Any]) -> None:
         if message.id is None:
             return await wire.respond(202)
+        if b"mcp-session-id" in wire.headers and message.method != "server/discover":
+            raise Refusal(400, "This revision has no sessions, so the call would miss the session's workspace.")
         headers = Headers(scope=wire.scope)
         if repeated := inbound.find_duplicated_routing_header(headers.items()):
             raise Refusal(400, f"The header {repeated} was sent twice.", code=HEADER_MISMATCH)
@@ -133,7 +140,8 @@ class Endpoint:
         if isinstance(route, inbound.InboundLadderRejection):
             reply = failure(message.id, route.code, route.message, route.data)
             return await wire.respond_json(inbound.ERROR_CODE_HTTP_STATUS[route.code], reply)
-        return await self._without_session(wire, caller, message, route.protocol_version, _stateless_status)
+        status_of = partial(_stateless_status, message, route.protocol_version)
+        return await self._without_session(wire, caller, message, route.protocol_version, status_of)
 
     async def _jsonrpc(self, wire: Wire, caller: Caller, value: Any) -> None:
         message = parse(value)
@@ -159,9 +167,12 @@ def _session_id(wire: Wire) -> str:
     return session_id
 
 
-def _stateless_status(reply: Reply) -> int:
-    error = reply.get("error")
-    # Bad params are a 400 only when the envelope holds them. A tool's or a resource's own failure is a 200.
-    if error is None or (error["code"] == INVALID_PARAMS and " _meta." not in error["message"][:80]):
+def _stateless_status(message: Message, revision: str, reply: Reply) -> int:
+    if "error" not in reply:
         return 200
-    return inbound.ERROR_CODE_HTTP_STATUS.get(error["code"], 200)
+    # Bad params are a 400 only when the envelope holds them. A tool's or a resource's own failure is a 200.
+    if (code := reply["error"]["code"]) == INVALID_PARAMS:
+        with suppress(ValidationError):
+            validate_client_request("server/discover", revision, {"_meta": message.meta})
+            return 200
+    return inbound.ERROR_CODE_HTTP_STATUS.get(code, 200)

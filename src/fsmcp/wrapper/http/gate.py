@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from fsmcp.wrapper.auth.tokens import Tokens
 from fsmcp.wrapper.caller import Caller, contains, parse_scope
@@ -30,6 +29,10 @@ def _host_name(host: str) -> str:
     return (match[1] or match[2]) if match else ""
 
 
+def _host(wire: Wire) -> str:
+    return (wire.header(b"host") or "").lower()
+
+
 class Gate:
     def __init__(self, settings: WrapperSettings, *, write_scope: str) -> None:
         self._settings = settings
@@ -44,6 +47,7 @@ class Gate:
             )
         self._hosts = {host.lower().removesuffix(":*") for host in settings.allowed_hosts}
         self._tokens = Tokens(settings.auth_token, settings.auth_tokens_file)
+        self._challenged = lru_cache(1024)(self._with_challenge)
         self._jwts: JwtVerifier | None = None
         if settings.auth_jwks_url and settings.auth_issuer and settings.auth_audience:
             from fsmcp.wrapper.auth import jwks
@@ -78,8 +82,9 @@ class Gate:
         if not self._jwts:
             raise Refusal(404, "This server takes no OAuth tokens.")
         audience = self._settings.auth_audience or ""
+        is_url = audience.startswith(("https://", "http://"))
         return {
-            "resource": audience if audience.startswith(("https://", "http://")) else self._url(wire) + resource_path,
+            "resource": audience if is_url else self._url(_host(wire)) + resource_path,
             "authorization_servers": [self._settings.auth_issuer],
             "scopes_supported": [self._write_scope],
             "bearer_methods_supported": ["header"],
@@ -92,7 +97,7 @@ class Gate:
         if not (self._trusts_loopback and client and server and _is_loopback(client[0]) and _is_loopback(server[0])):
             raise self._unauthorized(wire, "This server needs the header 'Authorization: Bearer <token>'.")
         # A web page can point a name of its own at 127.0.0.1, but cannot choose the Host that the browser sends.
-        host = (wire.header(b"host") or "").lower()
+        host = _host(wire)
         if not _is_loopback(name := _host_name(host)) and self._hosts.isdisjoint(("*", host, name)):
             raise Refusal(403, "This Host is not allowed without a token. To allow it, add it to ALLOWED_HOSTS.")
         return _LOOPBACK
@@ -111,22 +116,25 @@ class Gate:
         except ValueError as error:
             reason = str(error).encode("ascii", "replace").decode()
             raise self._unauthorized(wire, f"The token is not valid: {reason}.", "invalid_token") from None
-        return replace(caller, challenge=self._challenge(wire, "insufficient_scope")) if caller.read_only else caller
+        return self._challenged(caller, _host(wire)) if caller.read_only else caller
+
+    def _with_challenge(self, caller: Caller, host: str) -> Caller:
+        return replace(caller, challenge=self._challenge(host, "insufficient_scope"))
 
     def _unauthorized(self, wire: Wire, message: str, error: str | None = None) -> Refusal:
-        return Refusal(401, message, headers={"www-authenticate": self._challenge(wire, error)})
+        return Refusal(401, message, headers={"www-authenticate": self._challenge(_host(wire), error)})
 
-    def _challenge(self, wire: Wire, error: str | None) -> str:
+    def _challenge(self, host: str, error: str | None) -> str:
         fields = {"realm": "fsmcp", "error": error}
         if self._jwts:
-            fields |= {"scope": self._write_scope, "resource_metadata": self._url(wire) + METADATA_PATH}
+            fields |= {"scope": self._write_scope, "resource_metadata": self._url(host) + METADATA_PATH}
         return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
 
-    def _url(self, wire: Wire) -> str:
+    def _url(self, host: str) -> str:
         """The server as this caller reaches it. TLS ends at a proxy, so only the audience can tell of it."""
-        host = (wire.header(b"host") or "").lower()
-        public = urlsplit(self._settings.auth_audience or "")
-        scheme = public.scheme if public.netloc.lower() == host or not _is_loopback(_host_name(host)) else "http"
+        scheme, _, public = (self._settings.auth_audience or "").lower().partition("://")
+        if public.partition("/")[0] != host and _is_loopback(_host_name(host)):
+            scheme = "http"
         return f"{'http' if scheme == 'http' else 'https'}://{host if _host_name(host) else 'localhost'}"
 
 

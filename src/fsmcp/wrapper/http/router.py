@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from fsmcp.wrapper import metrics
 from fsmcp.wrapper.adapter import Route
 from fsmcp.wrapper.caller import Caller
-from fsmcp.wrapper.errors import Refusal, StartupError
+from fsmcp.wrapper.errors import NotFoundError, Refusal, StartupError, ToolError
 from fsmcp.wrapper.http.endpoint import Endpoint
 from fsmcp.wrapper.http.gate import METADATA_PATH, Gate
 from fsmcp.wrapper.http.probes import Probes
@@ -81,7 +81,7 @@ class Router:
         return await self._serve_route(wire, caller, route, unquote(path.decode(), errors="backslashreplace"))
 
     async def _public(self, wire: Wire, path: str) -> None:
-        is_metadata = path.startswith(METADATA_PATH)
+        is_metadata = f"{path}/".startswith(f"{METADATA_PATH}/")
         if not is_metadata and path not in self._probes:
             raise Refusal(404, "Nothing is served at this path. MCP is at /mcp.")
         _allowed(wire.scope["method"], ("GET", "HEAD"))
@@ -103,6 +103,8 @@ class Router:
             call.deadline = float("inf")
             response = await route.handle(call, Request(wire.scope, wire.receive), path)
             await response(wire.scope, wire.receive, partial(_send_noting_status, wire, statuses))
+        except ToolError as error:
+            raise Refusal(404 if isinstance(error, NotFoundError) else 400, str(error)) from None
         finally:
             exchange.claim.release()
             if session:

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import socket
+from collections.abc import Callable
 
 import uvicorn
 
@@ -30,8 +31,8 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}/mcp" if ":" in host else f"http://{host}:{port}/mcp"
 
 
-async def serve(router: Router, listener: socket.socket, settings: WrapperSettings) -> None:
-    """Returns once the calls in flight are answered."""
+async def serve(router: Router, open_listener: Callable[[], socket.socket], settings: WrapperSettings) -> None:
+    """Listens only once a signal would stop it cleanly. Returns once the calls in flight are answered."""
     config = uvicorn.Config(
         router,
         http="httptools",
@@ -57,4 +58,4 @@ async def serve(router: Router, listener: socket.socket, settings: WrapperSettin
             os.kill(os.getpid(), signal.SIGTERM)
 
         loop.add_reader(supervisor.sentinel, follow_supervisor)
-    await server.serve([listener])
+    await server.serve([open_listener()])

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-import orjson
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from fsmcp.wrapper.errors import Refusal, Unavailable
 from fsmcp.wrapper.memory import FREE_BYTES, Claim
+from fsmcp.wrapper.messages import encode
 
 BODY_SECONDS = 30
 STALL_SECONDS = 30
@@ -107,4 +107,4 @@ class Wire:
             await self._send({"type": "http.response.body", "body": body})
 
     async def respond_json(self, status: int, value: Any) -> None:
-        await self.respond(status, orjson.dumps(value))
+        await self.respond(status, encode(value))

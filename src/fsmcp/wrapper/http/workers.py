@@ -11,6 +11,7 @@ from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
+from fsmcp.wrapper.errors import StartupError
 from fsmcp.wrapper.metrics import SHARED_FOLDER_VARIABLE
 
 logger = logging.getLogger(__name__)
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 RESTART_DELAY_SECONDS = 0.5
 
 
-def supervise(work: Callable[[socket.socket], None], listener: socket.socket, count: int) -> None:
+def supervise(work: Callable[[socket.socket], None], open_listener: Callable[[], socket.socket], count: int) -> None:
     stopping = False
 
     def stop(*_: object) -> None:
@@ -32,7 +33,12 @@ def supervise(work: Callable[[socket.socket], None], listener: socket.socket, co
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    with tempfile.TemporaryDirectory(prefix="fsmcp-metrics-") as folder:
+    try:
+        shared = tempfile.TemporaryDirectory(prefix="fsmcp-metrics-")
+    except OSError as error:
+        raise StartupError(f"WORKERS: more than 1 needs a writable temporary folder for metrics: {error}") from None
+    with shared as folder:
+        listener = open_listener()
         os.environ[SHARED_FOLDER_VARIABLE] = folder
         workers = [start() for _ in range(count)]
         while not stopping:

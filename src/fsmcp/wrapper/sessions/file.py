@@ -6,7 +6,7 @@ a call does not grow with the number of sessions.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -79,9 +79,11 @@ class FileStore(MemoryStore):
         self._stale.add(session_id)
         return session
 
-    async def remember(self, session: Session, adapter: str, state: dict[str, Any]) -> None:
+    async def remember(
+        self, session: Session, adapter: str, state: dict[str, Any], replacing: Mapping[str, Any] | None
+    ) -> bool:
         before = session.state
-        await super().remember(session, adapter, state)
+        await super().remember(session, adapter, state, replacing)
         try:
             # If the disk has the old state, a crash would bring it back. A session that it lacks would only be lost.
             if not await self._journal(session.id) and session.id not in self._memory_only:
@@ -90,6 +92,7 @@ class FileStore(MemoryStore):
             session.state = before
             self._stale.add(session.id)
             raise
+        return True
 
     async def check(self) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import time
 from collections import OrderedDict
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
 from typing import Any
@@ -44,8 +45,11 @@ class MemoryStore(SessionStore):
     def release(self, session: Session) -> None:
         session.users -= 1
 
-    async def remember(self, session: Session, adapter: str, state: dict[str, Any]) -> None:
+    async def remember(
+        self, session: Session, adapter: str, state: dict[str, Any], replacing: Mapping[str, Any] | None
+    ) -> bool:
         session.state = session.state | {adapter: state}
+        return True
 
     async def count(self) -> int:
         return len(self._sessions)

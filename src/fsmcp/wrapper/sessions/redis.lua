@@ -1,7 +1,7 @@
 -- Runs a batch of session operations as one atomic step. ARGV: the replica's name, its lease in seconds, the batch.
 --
 -- fsmcp:sessions       sorted set: each session's id, scored by its last use in microseconds
--- fsmcp:session:<id>   hash: `record`, `owner`, `state:<adapter>`, and `lease:<replica>` while a request is in flight
+-- fsmcp:session:<id>   hash: `record`, `owner`, `state:<adapter>`, `stamp`, and `lease:<replica>` during a request
 
 local order = KEYS[1]
 local lease = 'lease:' .. ARGV[1]
@@ -67,9 +67,13 @@ function operations.release(id)
   return redis.call('HDEL', key(id), lease)
 end
 
-function operations.remember(id, adapter, state)
-  if redis.call('EXISTS', key(id)) == 0 then return false end
-  return redis.call('HSET', key(id), 'state:' .. adapter, state)
+-- Returns the newer state if it is not the expected one. The stamp tells a resent write from a rival's.
+function operations.remember(id, adapter, state, expected, stamp)
+  local owner, current, last = unpack(redis.call('HMGET', key(id), 'owner', 'state:' .. adapter, 'stamp'))
+  if not owner then return false end
+  if expected and (current or '{}') ~= expected and last ~= stamp then return current or '{}' end
+  redis.call('HSET', key(id), 'state:' .. adapter, state, 'stamp', stamp)
+  return ''
 end
 
 function operations.count()

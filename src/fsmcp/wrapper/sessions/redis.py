@@ -7,7 +7,7 @@ its end is reported with a later one.
 import asyncio
 import logging
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from time import monotonic
@@ -101,15 +101,21 @@ class RedisStore(SessionStore):
         if session.users:
             return
         del self._in_use[session.id]
-        if session.revision:
-            self._released.add(session.id)
-            if not self._release_timer:
-                self._release_timer = asyncio.get_running_loop().call_later(RELEASE_DELAY_SECONDS, self._wake.set)
+        # Even if it was refused: its arrival took an earlier request's release off the list.
+        self._released.add(session.id)
+        if not self._release_timer:
+            self._release_timer = asyncio.get_running_loop().call_later(RELEASE_DELAY_SECONDS, self._wake.set)
 
-    async def remember(self, session: Session, adapter: str, state: dict[str, Any]) -> None:
-        if await self._ask("remember", session.id, adapter, orjson.dumps(state).decode()) is None:
+    async def remember(
+        self, session: Session, adapter: str, state: dict[str, Any], replacing: Mapping[str, Any] | None
+    ) -> bool:
+        expected = replacing is not None and orjson.dumps(replacing).decode()
+        stamp = secrets.token_hex(8)
+        newer = await self._ask("remember", session.id, adapter, orjson.dumps(state).decode(), expected, stamp)
+        if newer is None:
             raise UnknownSession
-        session.state = session.state | {adapter: state}
+        session.state = session.state | {adapter: orjson.loads(newer) if newer else state}
+        return not newer
 
     async def count(self) -> int:
         return int(await self._ask("count"))

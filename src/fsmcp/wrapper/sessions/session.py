@@ -5,6 +5,7 @@ import logging
 import time
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -71,9 +72,15 @@ class Session:
                 and revision in HANDSHAKE_PROTOCOL_VERSIONS
                 and all(isinstance(value, dict) for value in state.values())
             ):
-                times = (datetime.fromisoformat(text).timestamp() for text in (created, accessed))
-                return cls(session_id, owner, revision, next(times), next(times), state)
+                return cls(session_id, owner, revision, _seconds(created), _seconds(accessed), state)
         raise ValueError(f"not a session record of version {RECORD_VERSION}")
+
+
+def _seconds(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    if not 1970 <= moment.year < 9999:
+        raise ValueError("a time that could not be written back")
+    return moment.timestamp()
 
 
 def _iso(seconds: float) -> str:
@@ -106,7 +113,10 @@ class SessionStore(ABC):
     def release(self, session: Session) -> None: ...
 
     @abstractmethod
-    async def remember(self, session: Session, adapter: str, state: dict[str, Any]) -> None: ...
+    async def remember(
+        self, session: Session, adapter: str, state: dict[str, Any], replacing: Mapping[str, Any] | None
+    ) -> bool:
+        """False if another process has moved the state on from `replacing`. The session then holds the newer one."""
 
     @abstractmethod
     async def count(self) -> int: ...
