@@ -1,0 +1,1 @@
+"""Turns the routes in an app's OpenAPI file into tools."""
