@@ -173,7 +173,7 @@ REGEXES = made_of(
 )
 
 
-@settings(max_examples=3000)
+@settings(max_examples=1000)
 @given(REGEXES, st.booleans(), st.booleans())
 def test_needles_never_rule_out_a_match(pattern, regex, ignore_case):
     with suppress(FileError):

@@ -1,7 +1,9 @@
+import random
+
 import pytest
 
 from tests import documents
-from tests.support import change_id, make_files, snapshot
+from tests.support import Server, change_id, make_files, snapshot
 
 TEXT = "name;price\nCafé;5€\nTea;3€\n"
 SAVED = {
@@ -47,6 +49,12 @@ def test_a_query_is_literal_and_whole_words_know_unicode(agent, folder):
     assert agent.call("search_content", query="a.c") == "f:1:a.c"
     assert agent.call("search_content", query="caf", wholeWord=True) == "f:4:caf"
     assert agent.call("search_content", query="ca|caf", regex=True, wholeWord=True) == "f:4:caf"
+
+
+def test_accents_are_found_however_they_are_composed(agent, folder):
+    make_files(folder, {"f": "caf\u00e9\ncafe\u0301\ncafe\n"})
+    for query in ("caf\u00e9", "cafe\u0301"):
+        assert agent.call("search_content", query=query, wholeWord=True) == "f:1:caf\u00e9\nf:2:cafe\u0301"
 
 
 def test_context_is_printed_as_grep_does(agent, folder):
@@ -142,3 +150,14 @@ def test_a_match_is_found_wherever_it_falls_in_a_large_file(agent, folder):
     make_files(folder, {str(offset): "-\n" * (offset // 2) + "-" * (offset % 2) + "needle\n" for offset in offsets})
     found = [line.split(":")[:2] for line in agent.call("search_content", query="needle").splitlines()]
     assert sorted(found) == sorted([str(offset), str(offset // 2 + 1)] for offset in offsets)
+
+
+def test_a_regex_that_is_slow_even_for_re2_stops_at_the_timeout(tmp_path):
+    chance = random.Random(0)
+    make_files(tmp_path, {"f": "".join("".join(chance.choices("ab", k=3000)) + "\n" for _ in range(100)) * 60})
+    with Server(tmp_path, TOOL_TIMEOUT_SECONDS=0.3) as server:
+        assert "TOOL_TIMEOUT" in server.session().error(
+            "replace_in_files", query=r"a[ab]{999}\d", regex=True, replacement=""
+        )
+        # A stop waits for the tool's threads.
+        assert server.stop() == 0

@@ -114,6 +114,7 @@ def test_making_a_folder_twice_is_fine_but_not_over_a_file(agent, folder):
         ("a\r\nb", "b", "b\nc", "a\r\nb\r\nc"),
         ("a\nb\n", "a\r\nb", "x\r\ny", "x\ny\n"),
         ("a\r\nb\n", "a\r\n", "a\n", "a\nb\n"),
+        ("cafe\u0301 e\u0301", "caf\u00e9", "bar", "bar e\u0301"),
         ("a\rb\r", "a\nb", "x\ny", "x\ry\r"),
         ("if x:\n    a()\n    b()\n", "a()\nb()", "c()\nd()", "if x:\n    c()\n    d()\n"),
         ("if x:\r\n    a()  \r\n    b()\r\n", "a()\nb()\n", "if y:\n  c()\n", "if x:\r\n    if y:\r\n      c()\r\n"),

@@ -40,8 +40,8 @@ class TextReader:
         self._lossy = False
         if not self.declared and b"\0" in self.head:
             raise NotText(
-                f"{path} is binary, not text. Use read_media_file for it, or extract_archive if it is an archive. "
-                "If it is UTF-16 without a byte order mark, pass encoding: 'utf-16-le'."
+                f"{path} is binary (it holds a NUL byte). Use read_media_file, or extract_archive for an archive. "
+                "If it is text, pass its encoding, such as 'utf-16-le' or 'utf-8'."
             )
 
     @property

@@ -32,9 +32,9 @@ class ContentSearch:
                     row = f"{path}:{number}:{text}" if is_match else f"{path}-{number}-{text}"
                     size += len(row.encode()) + 4
                     if (is_match and matches == limit) or size > self._workspace.settings.max_read_bytes:
-                        more = "raise limit" if matches == limit else "the result may be no larger (MAX_READ_BYTES)"
+                        more = ", or raise limit" if matches == limit else " (a result is up to MAX_READ_BYTES)"
                         count = counted(matches, "match", "matches")
-                        self._cut.append(f"Cut at {count}. For the rest, narrow the query, path or include; {more}.")
+                        self._cut.append(f"Cut at {count}. For the rest, narrow the query, path or include{more}.")
                         return output
                     if number != last + 1 and matches == limit:
                         continue

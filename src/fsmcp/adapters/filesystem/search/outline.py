@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from fsmcp.adapters.filesystem.names import Location
+from fsmcp.adapters.filesystem.names import Location, shown
 from fsmcp.adapters.filesystem.search.selection import Selection
 from fsmcp.adapters.filesystem.storage.trees import try_list
 
@@ -35,22 +35,26 @@ def outline(selection: Selection, *, depth: int | None, limit: int, max_bytes: i
         listing, ignored = selection.sift(folder, listing)
         names = sorted(listing.names() + ignored) if ignored else listing.names()
         taken = names[: limit - entries]
-        while (
-            cost := len("".join(taken).encode(errors="replace")) + len(taken) * (ENTRY_BYTES + level)
-        ) > max_bytes - size:
+        while (cost := _size(taken, level)) > max_bytes - size:
             taken = taken[: len(taken) * 9 // 10]
         entries, size = entries + len(taken), size + cost
         cursor.job.reserve(size)
         branch.names, branch.omitted = taken if taken or not names else None, len(names) - len(taken)
-        branch.folders = {name: Branch() for name in listing.folders} | {name: Branch(ignored=True) for name in ignored}
+        for name in ignored:
+            branch.folders[name] = Branch(ignored=True)
+        for name in listing.folders:
+            queue.append(((*folder, name), branch.folders.setdefault(name, Branch())))
         if branch.omitted:
-            cause = "raise limit" if entries == limit else "the result may be no larger (MAX_READ_BYTES)"
+            more = ", or raise limit" if entries == limit else ", as a result may be no larger (MAX_READ_BYTES)"
             notes.append(
                 f"Cut at {entries:,} entries, on level {level + 1}, in {selection.workspace.show(folder)}. The levels "
-                f"above it are whole. For the rest, ask for a subfolder or pass excludePatterns; {cause}."
+                f"above it are whole. For the rest, ask for a subfolder or pass excludePatterns{more}."
             )
             return root, notes
-        queue.extend(((*folder, name), branch.folders[name]) for name in listing.folders)
-    if queue:
-        notes.append(f"Folders on level {deepest} were not entered. For more, ask for one of them, or raise depth.")
+    if queue and depth != deepest:
+        notes.append(f"Folders on level {deepest} were not entered. For more, ask for one of them.")
     return root, notes
+
+
+def _size(names: list[str], level: int) -> int:
+    return len(shown("".join(names)).encode()) + len(names) * (ENTRY_BYTES + 2 * level)

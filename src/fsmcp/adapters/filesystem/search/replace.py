@@ -69,7 +69,6 @@ class Replacement:
             return None
         text, splices = EditableText(file, path), []
         for splice in self._query.replacements(text.revision.flat, self._template):
-            file.job.checkpoint()
             splices.append(splice)
             check_count(len(splices))
         if not splices:

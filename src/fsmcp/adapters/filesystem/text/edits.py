@@ -7,7 +7,7 @@ from rapidfuzz import fuzz, process
 
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.text.indent import reindent
-from fsmcp.adapters.filesystem.text.query import compile_pattern
+from fsmcp.adapters.filesystem.text.query import compile_pattern, spellings
 from fsmcp.adapters.filesystem.text.revision import MAX_REPLACEMENTS, Revision, Splice, check_count
 
 MAX_LISTED = 20
@@ -26,7 +26,8 @@ def apply_edit(revision: Revision, old: bytes, new: bytes, *, replace_all: bool)
         revision.replace_exactly(splices)
         return False
     new = flat_new if flat_old != old or b"\r" in revision.content else new
-    exact = _exact(revision.flat, flat_old, new, replace_all)
+    attempts = (_exact(revision.flat, form, new, replace_all) for form in spellings(flat_old.decode()))
+    exact = next(filter(None, attempts), None)
     if not (splices := exact or _loose(revision.flat, flat_old, new)):
         raise FileError(f"oldText was not found. {_near_miss(revision.flat, flat_old)}")
     revision.replace(splices)

@@ -1,7 +1,8 @@
 """What a caller searches for, and what replaces it. RE2 matches in linear time, whatever the pattern."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import re2
@@ -10,6 +11,8 @@ from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.text.needles import Needles
 
 MAX_QUERY_LENGTH = 10_000
+STEPS_PER_CHECKPOINT = 20_000_000
+"""At worst RE2 takes a step for each byte and each instruction of the pattern, and it cannot be interrupted."""
 
 # RE2's own `\b` knows only ASCII, so it would find "caf" in "café".
 _WHOLE_WORD = rb"(?:^|[^\pL\pN\pM_])(%b)(?:$|[^\pL\pN\pM_])"
@@ -32,7 +35,16 @@ def compile_pattern(pattern: bytes, *, ignore_case: bool = False, multiline: boo
 class Query:
     """Matches UTF-8 bytes whose lines end in `\\n`."""
 
-    def __init__(self, text: str, *, regex: bool, ignore_case: bool, whole_word: bool, across_lines: bool) -> None:
+    def __init__(
+        self,
+        text: str,
+        *,
+        regex: bool,
+        ignore_case: bool,
+        whole_word: bool,
+        across_lines: bool,
+        checkpoint: Callable[[], None] = lambda: None,
+    ) -> None:
         text = text.replace("\r\n", "\n")
         if not 0 < len(text) <= MAX_QUERY_LENGTH:
             raise FileError(f"The query must be 1 to {MAX_QUERY_LENGTH:,} characters long.")
@@ -42,7 +54,7 @@ class Query:
             raise FileError("The search is line by line. Search for one line, and pass context to see those around it.")
         self._regex = regex
         self._group = int(whole_word)
-        source = text.encode() if regex else re2.escape(text.encode())
+        source = text.encode() if regex else b"|".join(map(re2.escape, spellings(text)))
         try:
             self._pattern = compile_pattern(b"(?m)" + source, ignore_case=ignore_case, multiline=self.multiline)
             if whole_word:
@@ -53,21 +65,34 @@ class Query:
                 f"The regex is not valid: {error}. The syntax is RE2's, which has no lookaround and no backreferences. "
                 "To search for the text as it is, leave regex off."
             ) from None
-        self.needles = Needles(text, regex=regex, ignore_case=ignore_case)
+        self._checkpoint = checkpoint
+        self._window = STEPS_PER_CHECKPOINT // self._pattern.programsize
+        self.needles = Needles(
+            text if regex else unicodedata.normalize("NFC", text), regex=regex, ignore_case=ignore_case
+        )
 
     def find(self, data: bytes, start: int = 0, end: int | None = None) -> tuple[int, int] | None:
-        match = self._pattern.search(data, start, end)
+        match = self._search(data, start, len(data) if end is None else end)
         return match.span(self._group) if match else None
 
     def replacements(self, data: bytes, template: list[bytes | int]) -> Iterator[tuple[int, int, bytes]]:
         position, last_end = 0, -1
-        while position <= len(data) and (match := self._pattern.search(data, position)):
+        while position <= len(data) and (match := self._search(data, position, len(data))):
             start, end = match.span(self._group)
             # As in sed: no empty match right after another match, and no line after the last line end.
             if start < end or (start != last_end and (start < len(data) or data[-1:] not in b"\n")):
                 yield start, end, b"".join(part if isinstance(part, bytes) else match[part] or b"" for part in template)
             last_end = end
             position = end if start < end else next_character(data, end + 1)
+
+    def _search(self, data: bytes, start: int, end: int) -> Any:
+        """Some whole lines at a time."""
+        while True:
+            self._checkpoint()
+            stop = -1 if self.multiline else data.find(b"\n", start + self._window, end)
+            if (match := self._pattern.search(data, start, end if stop < 0 else stop)) or stop < 0:
+                return match
+            start = stop + 1
 
     def template(self, replacement: str) -> list[bytes | int]:
         """Text and group numbers. Only a regex's replacement has any special characters."""
@@ -86,6 +111,12 @@ class Query:
             parts += text[position : match.start()], _ESCAPES[name] if match[5] else groups.get(name, match[0])
             position = match.end()
         return [*parts, text[position:]]
+
+
+def spellings(text: str) -> list[bytes]:
+    """As given, and then with its accents joined to their letters or apart, which no caller can see."""
+    forms = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+    return [form.encode() for form in dict.fromkeys(forms)]
 
 
 def next_character(data: bytes, position: int) -> int:

@@ -85,13 +85,14 @@ class ReadMultipleFiles(Arguments):
 def read_multiple_files(workspace: Workspace, args: ReadMultipleFiles) -> Content:
     """Read several files in one call, each under its path. One that fails does not stop the rest."""
     sections, notes, used, most = [], [], 0, workspace.settings.max_read_bytes
+    # A workspace that is refused or gone fails the call, not each path.
+    workspace.find_folder(".")
     for path in args.paths:
         try:
             location = workspace.find_file(path)
             with workspace.cursor.open(location) as file:
                 reader = workspace.read_text(file, location)
-                piece = ranges.all_lines(reader, most)
-                if used + len(piece) > most:
+                if most >= reader.size > most - used or used + len(piece := ranges.all_lines(reader, most)) > most:
                     raise TooLarge("It does not fit in this result (MAX_READ_BYTES). Read it in another call.")
                 workspace.call.reserve(used := used + len(piece))
                 sections.append(f"{reader.path}:\n{reader.decode(piece)}\n")

@@ -70,9 +70,9 @@ class ContentFilters(Arguments):
     exclude_patterns: Excludes
     include_ignored: IncludeIgnored = False
 
-    def compiled(self, *, across_lines: bool) -> Query:
+    def compiled(self, workspace: Workspace, *, across_lines: bool) -> Query:
         flags = {"regex": self.regex, "ignore_case": self.ignore_case, "whole_word": self.whole_word}
-        return Query(self.query, **flags, across_lines=across_lines)
+        return Query(self.query, **flags, across_lines=across_lines, checkpoint=workspace.call.checkpoint)
 
     def selection(self, workspace: Workspace) -> Selection:
         top, _ = workspace.find(self.path)
@@ -88,7 +88,7 @@ class SearchContent(ContentFilters):
 def search_content(workspace: Workspace, args: SearchContent) -> Content:
     """Find text inside files, in any encoding and in PDF, DOCX, XLSX and PPTX. Gives path:line:text.
     read_file with that line as offset shows what is around it."""
-    search = ContentSearch(args.selection(workspace), args.compiled(across_lines=False))
+    search = ContentSearch(args.selection(workspace), args.compiled(workspace, across_lines=False))
     lines = search.run(args.include, context=args.context, limit=args.limit)
     return with_notes("\n".join(lines) or NO_MATCHES, search.notes())
 
@@ -101,7 +101,7 @@ class ReplaceInFiles(ContentFilters):
 @tool(Effect.CHANGES)
 def replace_in_files(workspace: Workspace, args: ReplaceInFiles) -> Content:
     """Replace text in every text file that has it, as one change. To rename a symbol, set wholeWord."""
-    query = args.compiled(across_lines=True)
+    query = args.compiled(workspace, across_lines=True)
     template = query.template(args.replacement)
     done, record = workspace.change(
         lambda change: Replacement(args.selection(workspace), query, template).plan(
