@@ -5,11 +5,14 @@ import multiprocessing
 import os
 import signal
 import socket
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 
 from fsmcp.wrapper.errors import StartupError
+from fsmcp.wrapper.http.connection import Connection
 from fsmcp.wrapper.http.router import Router
 from fsmcp.wrapper.settings import WrapperSettings
 
@@ -31,11 +34,46 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}/mcp" if ":" in host else f"http://{host}:{port}/mcp"
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, delay: int) -> None:
+        super().__init__(config)
+        self._delay = delay
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # While proxies move away, requests are still served, and each reply ends its connection.
+        self.server_state.lame_duck = True
+        for connection in list(self.server_state.connections):
+            connection.retire(within=0)
+        end = time.monotonic() + self._delay
+        while time.monotonic() < end and not self.force_exit:
+            await asyncio.sleep(0.1)
+        for listener in sockets or ():
+            for client in self._stop_listening(listener):
+                with suppress(OSError):
+                    await asyncio.get_running_loop().connect_accepted_socket(self._connection, client)
+        await super().shutdown(sockets)
+
+    def _stop_listening(self, listener: socket.socket) -> list[socket.socket]:
+        """Closing resets the connections that wait to be accepted, and no proxy sends a POST again after a reset."""
+        waiting = []
+        with listener.dup() as last, suppress(OSError):
+            for server in self.servers:
+                server.close()
+            listener.close()
+            last.setblocking(False)
+            while True:
+                waiting.append(last.accept()[0])
+        return waiting
+
+    def _connection(self) -> Connection:
+        return Connection(self.config, self.server_state, {})
+
+
 async def serve(router: Router, open_listener: Callable[[], socket.socket], settings: WrapperSettings) -> None:
     """Listens only once a signal would stop it cleanly. Returns once the calls in flight are answered."""
     config = uvicorn.Config(
         router,
-        http="httptools",
+        http=Connection,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -43,10 +81,9 @@ async def serve(router: Router, open_listener: Callable[[], socket.socket], sett
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_lame_duck=settings.shutdown_delay,
         timeout_graceful_shutdown=int(settings.tool_timeout_seconds) + 5,
     )
-    server = uvicorn.Server(config)
+    server = _Server(config, settings.shutdown_delay)
     # uvicorn raises the signal again when it is done, which by default would kill us before sessions are saved.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, server.handle_exit)
