@@ -75,7 +75,7 @@ class FilesystemAdapter(Adapter):
         try:
             self._services.volume.check(writable=self._may_write)
         except OSError as error:
-            raise FileError(f"The volume at {self._services.volume.path} cannot be read: {error.strerror}.") from None
+            raise FileError(f"The volume at {self._services.volume.path} does not work: {error.strerror}.") from None
         if self._fault:
             raise FileError(self._fault)
 
@@ -102,10 +102,13 @@ class FilesystemAdapter(Adapter):
         volume, fault = self._services.volume, None
         try:
             self._services.documents.helpers.retire()
+            volume.refresh()
             _FREE_BYTES.set(volume.space()[0])
             if self._may_write:
                 self._services.history.tidy(thorough=thorough)
-            volume.refresh()
+            if thorough:
+                # The first tidy-up makes the state folder, which must be known by its inode too.
+                volume.refresh()
         except OSError as error:
             fault = None if is_full(error) else f"The volume at {volume.path} cannot be written: {error.strerror}."
         except FileError as error:

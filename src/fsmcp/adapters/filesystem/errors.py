@@ -2,6 +2,17 @@
 
 import errno
 
+_PASSING = (
+    errno.EIO,
+    errno.EROFS,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
+    errno.ENOTCONN,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOMEM,
+)
+
 
 class FileError(Exception):
     pass
@@ -36,8 +47,23 @@ class VolumeFault(FileError):
     pass
 
 
+class Unsettled(VolumeFault):
+    """The volume failed while a change was being recorded, and what it holds now is not known."""
+
+    def __init__(self, error: OSError) -> None:
+        super().__init__(
+            f"The volume failed at the last moment: {error.strerror}. The change may have been made, and if so then "
+            "whole. Check with list_changes or read_file before trying again."
+        )
+
+
 def is_full(error: OSError) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def may_pass(error: OSError) -> bool:
+    """The volume or the machine is at fault, and not what was asked, so the same work may succeed later."""
+    return is_full(error) or error.errno in _PASSING
 
 
 def is_gone(error: OSError) -> bool:
@@ -60,7 +86,7 @@ def explain(error: OSError, path: str) -> FileError:
             return Conflict(
                 f"A part of {path} is not a folder, or has just been replaced. Check it with list_directory."
             )
-        case errno.EEXIST | errno.ENOTEMPTY | errno.EISDIR:
+        case errno.EEXIST | errno.ENOTEMPTY | errno.EISDIR | errno.ENXIO:
             return Conflict(f"Something else is at {path} now. Check it with get_file_info.")
         case errno.ENAMETOOLONG | errno.EILSEQ | errno.EINVAL:
             return FileError(f"The volume does not take the name {path}: {error.strerror}. Choose another.")

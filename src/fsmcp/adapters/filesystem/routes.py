@@ -1,9 +1,9 @@
 """`GET` and `PUT /files/{path}`: whole files in and out, streamed."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,6 +24,9 @@ T = TypeVar("T")
 
 STALL_SECONDS = 30
 CHUNK_BYTES = BLOCK_BYTES // 2
+SMALL_CHUNK_BYTES = BLOCK_BYTES // 32
+MAX_FAST_TRANSFERS = 32
+"""A transfer holds its chunk for as long as its client stalls, so those beyond this many get small ones."""
 
 
 class PreconditionFailed(errors.FileError):
@@ -48,11 +51,25 @@ _SAFE_HEADERS = {
 }
 
 
+class _Transfers:
+    def __init__(self) -> None:
+        self._count = 0
+
+    @contextmanager
+    def chunk_size(self) -> Iterator[int]:
+        self._count += 1
+        try:
+            yield CHUNK_BYTES if self._count <= MAX_FAST_TRANSFERS else SMALL_CHUNK_BYTES
+        finally:
+            self._count -= 1
+
+
 class FileRoutes:
     def __init__(self, services: Services) -> None:
         self._services = services
         # Threads of their own, so that transfers to a stalled volume hold up nothing else.
         self._threads = ThreadPoolExecutor(8, thread_name_prefix="transfer")
+        self._transfers = _Transfers()
         self.routes = (
             Route(method="GET", prefix="files", tool="read_file", handle=partial(self._answer, self._download)),
             Route(method="PUT", prefix="files", tool="write_file", handle=partial(self._answer, self._upload)),
@@ -79,18 +96,18 @@ class FileRoutes:
         if _lists(request.headers.get("if-none-match"), file.info):
             file.close()
             return Response(status_code=304, headers=headers)
-        return _Download(file, shown(location[-1]), headers)
+        return _Download(file, shown(location[-1]), headers, self._transfers)
 
     async def _upload(self, workspace: Workspace, request: Request, path: str) -> Response:
         upload = _Upload(workspace, request)
         try:
             await self._aside(upload.begin, path)
             pending, chunks = bytearray(), request.stream()
-            while chunk := await asyncio.wait_for(anext(chunks), STALL_SECONDS):
-                pending += chunk
-                if len(pending) >= CHUNK_BYTES:
-                    await self._aside(upload.write, pending)
-                    pending.clear()
+            with self._transfers.chunk_size() as size:
+                while await _gather(chunks, pending):
+                    if len(pending) >= size:
+                        await self._aside(upload.write, pending)
+                        pending.clear()
             await self._aside(upload.write, pending)
             return await self._aside(upload.finish)
         except TimeoutError:
@@ -102,10 +119,9 @@ class FileRoutes:
 class _Download(FileResponse):
     """Starlette serves ranges from a path, so it is given the path of the handle that confinement opened."""
 
-    chunk_size = CHUNK_BYTES
-
-    def __init__(self, file: File, name: str, headers: dict[str, str]) -> None:
+    def __init__(self, file: File, name: str, headers: dict[str, str], transfers: _Transfers) -> None:
         self._file = file
+        self._transfers = transfers
         path = f"/dev/fd/{file.descriptor}"
         super().__init__(path, 200, headers, mime_type(name), filename=name, stat_result=file.info.status)
         # Starlette would claim UTF-8 for any text.
@@ -129,7 +145,7 @@ class _Download(FileResponse):
                 return
             await send(event)
 
-        with self._file:
+        with self._file, self._transfers.chunk_size() as self.chunk_size:
             await super().__call__(scope, receive, send_no_more_than_promised)
 
 
@@ -157,7 +173,8 @@ class _Upload:
         self._retrying(lambda: self._write_at_end(data))
 
     def finish(self) -> Response:
-        info = self._retrying(self._file.seal)
+        # Never tried again: a sync that fails drops the data, and the next one reports success.
+        info = self._file.seal()
         replaced, record = self._workspace.change(self._plan)
         body = {"path": self._workspace.show(self._target), "size": info.size, "change": record and record.id}
         return JSONResponse(
@@ -194,6 +211,13 @@ class _Upload:
         wanted = self._headers.get("if-match")
         if _lists(self._headers.get("if-none-match"), present) or (wanted and not _lists(wanted, present)):
             raise PreconditionFailed("The file is not as If-Match or If-None-Match requires, so it was left alone.")
+
+
+async def _gather(chunks: AsyncIterator[bytes], pending: bytearray) -> bool:
+    """False at the end of the body."""
+    chunk = await asyncio.wait_for(anext(chunks), STALL_SECONDS)
+    pending += chunk
+    return bool(chunk)
 
 
 def _etag(info: Info) -> str:

@@ -1,20 +1,18 @@
 """The history's accounts while the ledger is locked: committing a change, recovering from a crash, and pruning."""
 
-import errno
 import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fsmcp.adapters.filesystem.errors import Unsettled, may_pass
 from fsmcp.adapters.filesystem.history.record import Record, read_records
 from fsmcp.adapters.filesystem.storage.ledger import Header, Ledger
 from fsmcp.adapters.filesystem.storage.log import SEGMENT_CHANGES, Log, segment_of
-from fsmcp.adapters.filesystem.storage.steps import Hands
+from fsmcp.adapters.filesystem.storage.steps import Hands, Resize
 from fsmcp.adapters.filesystem.storage.volume import Volume
 
 logger = logging.getLogger(__name__)
-
-_MAY_PASS = (errno.EIO, errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.ESTALE, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +50,13 @@ class Books:
                     step.apply(hands)
                 hands.sync()
             if logged:
-                self._log.append(record.id, line)
+                resized = any(isinstance(step, Resize) for step in record.steps)
+                self._log.append(record.id, record.encode() if resized else line)
             else:
-                self._ledger.write(header, sync=True)
+                self._strike_out(line)
+        except Unsettled:
+            # The next holder of the lock goes by what the volume turns out to hold.
+            raise
         except BaseException:
             self._revert(record, cost)
             raise
@@ -85,6 +87,17 @@ class Books:
     def shrink_to(self, size: float) -> bool:
         return self.header.bytes > size and self.prune(lambda _, in_use: in_use > size)
 
+    def _strike_out(self, note: bytes) -> None:
+        """With no log, this is what commits. If it fails the note is put back, to guard the revert that follows."""
+        try:
+            self._ledger.write(self.header, sync=True)
+        except OSError:
+            try:
+                self._ledger.write(self.header, note, sync=True)
+            except OSError as error:
+                raise Unsettled(error) from error
+            raise
+
     def _recover(self) -> None:
         last = self.header.next - 1
         note = self._ledger.note(self.header)
@@ -101,7 +114,7 @@ class Books:
                 try:
                     step.revert(hands)
                 except OSError as error:
-                    if error.errno in _MAY_PASS:
+                    if may_pass(error):
                         raise
                     logger.error("[History] Cannot revert %s: %s", "/".join(step.target), error.strerror)
             hands.sync()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Self
 
-from fsmcp.adapters.filesystem.errors import Conflict, Denied
+from fsmcp.adapters.filesystem.errors import Conflict, Denied, TooLarge
 from fsmcp.adapters.filesystem.history.books import Books
 from fsmcp.adapters.filesystem.history.history import History
 from fsmcp.adapters.filesystem.history.record import Record
@@ -17,6 +17,9 @@ from fsmcp.adapters.filesystem.storage.cursor import Cursor
 from fsmcp.adapters.filesystem.storage.files import File, Info, Kind
 from fsmcp.adapters.filesystem.storage.steps import Append, Cut, DropParent, MakeParent, Move, Put, Step, file_mark
 from fsmcp.adapters.filesystem.storage.volume import Volume
+
+MAX_NEW_PARENTS = 256
+"""Each is recorded with its whole path, so the record grows with the square of their number."""
 
 
 class Stale(Conflict):
@@ -48,7 +51,9 @@ class Change:
         pending = self._books and self._books.header.pending
         self._exit.close()
         # A change that could not be reverted yet still needs what it staged and displaced.
-        if self._scrap and not pending:
+        if pending:
+            self.history.staging.postpone(self._scrap)
+        elif self._scrap:
             self.history.staging.discard(self._scrap)
 
     def stage(self, target: Location, size: int = 0) -> Location:
@@ -179,6 +184,8 @@ class Change:
         while parent not in self._folders and parent != self.root and self.look(parent) is None:
             missing.append(parent)
             parent = parent[:-1]
+            if len(missing) > MAX_NEW_PARENTS:
+                raise TooLarge(f"The path needs more than {MAX_NEW_PARENTS} new folders. Choose a flatter one.")
         if parent not in self._folders and (kind := _existing(self.look(parent)).kind) is not Kind.FOLDER:
             raise Conflict(f"{self.show(target)} cannot be made: {self.show(parent)} is a {kind}, not a folder.")
         self._folders.update((parent, *missing))

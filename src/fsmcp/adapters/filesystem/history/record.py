@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fsmcp.adapters.filesystem.names import Location, is_within
+from fsmcp.adapters.filesystem.storage.job import UNATTENDED, Job
 from fsmcp.adapters.filesystem.storage.log import Log, segment_of
 from fsmcp.adapters.filesystem.storage.steps import Step
 
@@ -47,14 +48,15 @@ class Record:
         return None
 
 
-def read_records(log: Log, ids: range, root: Location = ()) -> Iterator[tuple[Record, int]]:
+def read_records(log: Log, ids: range, root: Location = (), job: Job = UNATTENDED) -> Iterator[tuple[Record, int]]:
     """In the order of `ids`, each with the bytes that it takes. Most that lie outside `root` are skipped unparsed."""
     if not ids:
         return
     hint = json.dumps("/".join((*root, ""))).encode()[:-1] if root else b""
     for segment in range(segment_of(ids[0]), segment_of(ids[-1]) + ids.step, ids.step):
-        if hint in (content := log.read(segment)):
-            for line in content.split(b"\n")[:: ids.step]:
+        for lines in log.read(segment, job, backwards=ids.step < 0):
+            job.checkpoint()
+            for line in lines.split(b"\n")[:: ids.step] if hint in lines else ():
                 number = line[6 : line.find(b",")]
                 if hint in line and number.isdigit() and int(number) in ids and (record := Record.decode(line)):
                     yield record, len(line) + record.size

@@ -1,13 +1,14 @@
 """Plans the change that reverts an earlier one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from fsmcp.adapters.filesystem.errors import Conflict, FileError, NotFound
 from fsmcp.adapters.filesystem.history.change import Change
 from fsmcp.adapters.filesystem.history.record import Record
 from fsmcp.adapters.filesystem.names import Location
 from fsmcp.adapters.filesystem.storage.files import Info, Kind
-from fsmcp.adapters.filesystem.storage.steps import Append, Cut, MakeParent, Move, Put, Step, parse_mark
+from fsmcp.adapters.filesystem.storage.steps import MakeParent, Move, Put, Resize, Step, parse_mark
 
 
 def plan_undo(change: Change, wanted: Callable[[Record], bool], *, force: bool) -> Record:
@@ -22,8 +23,9 @@ def plan_undo(change: Change, wanted: Callable[[Record], bool], *, force: bool) 
     # After an undo and its undo, it is the last of them that holds the old content.
     change.undoes = latest.id
     reverser = _Reverser(change, record.id, force)
-    for step in reversed(latest.steps):
-        reverser.reverse(step)
+    slots = {step.target: step.kept for step in latest.steps if step.kept}
+    for step in reversed(record.steps):
+        reverser.reverse(replace(step, kept=slots.get(step.target, step.kept)) if step.kept else step)
     if not change.steps:
         raise Conflict(f"There is nothing left to undo: what change {record.id} made is gone.")
     made = {step.target for link in chain[::2] for step in link.steps if type(step) is MakeParent}
@@ -67,7 +69,7 @@ class _Reverser:
             change.remove(step.target)
         if isinstance(step, Put) and step.kept:
             change.put(step.target, step.kept, replace=True)
-        elif isinstance(step, Append | Cut):
+        elif isinstance(step, Resize):
             self._resize(step, present)
 
     def _present(self, step: Step) -> Info | None:

@@ -4,6 +4,7 @@ Whatever another process renames meanwhile, a name is only ever looked up in a f
 the whole of confinement: no path string is handed to the kernel.
 """
 
+import errno
 import heapq
 import os
 import stat
@@ -79,18 +80,22 @@ class Cursor:
             os.close(self._handles.pop())
             self._at = self._at[:-1] if self._handles else ()
         handle = self._handles[-1] if self._handles else self._base
-        for name in location[len(self._at) :]:
-            handle = self._enter(handle, (*self._at, name), create)
-            self._at += (name,)
-            self._handles.append(handle)
-            if len(self._handles) > MAX_HANDLES:
-                os.close(self._handles.pop(0))
-                self.job.checkpoint()
+        depth = len(self._at)
+        try:
+            while depth < len(location):
+                handle = self._enter(handle, location, depth, create)
+                depth += 1
+                self._handles.append(handle)
+                if len(self._handles) > MAX_HANDLES:
+                    os.close(self._handles.pop(0))
+                    self.job.checkpoint()
+        finally:
+            self._at = location[:depth]
         return handle
 
-    def _enter(self, parent: int, location: Location, create: int | None) -> int:
-        reserved, name = self._reserved, location[-1]
-        if reserved and reserved.hides(location):
+    def _enter(self, parent: int, location: Location, depth: int, create: int | None) -> int:
+        reserved, name = self._reserved, location[depth]
+        if reserved and depth < reserved.depth and reserved.hides(location[: depth + 1]):
             raise ReservedError
         try:
             handle = os.open(name, _FOLDER_FLAGS, dir_fd=parent)
@@ -142,7 +147,12 @@ class Cursor:
         return self.open(location, os.O_RDWR | os.O_CREAT | os.O_EXCL)
 
     def link_target(self, location: Location) -> str:
-        return os.readlink(location[-1], dir_fd=self.folder(location[:-1]))
+        try:
+            return os.readlink(location[-1], dir_fd=self.folder(location[:-1]))
+        except OSError as error:
+            if error.errno == errno.EINVAL:
+                raise OSError(errno.ELOOP, "no longer a link") from None
+            raise
 
     def make_link(self, location: Location, target: str) -> None:
         os.symlink(target, location[-1], dir_fd=self.folder(location[:-1]))

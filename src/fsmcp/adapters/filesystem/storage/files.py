@@ -16,6 +16,11 @@ from fsmcp.adapters.filesystem.storage.job import Job
 BLOCK_BYTES = 1024 * 1024
 
 
+def sync_data(descriptor: int) -> None:
+    """For files whose times do not matter. After a write in place it spares the file system's journal."""
+    getattr(os, "fdatasync", os.fsync)(descriptor)
+
+
 class Kind(enum.StrEnum):
     FILE = "file"
     FOLDER = "folder"
@@ -75,7 +80,9 @@ class File:
         self.close()
 
     def close(self) -> None:
-        os.close(self.descriptor)
+        # NFS reports late write errors here. What must last was synced, and a change that is made must not fail.
+        with suppress(OSError):
+            os.close(self.descriptor)
 
     def read(self, offset: int, length: int) -> bytes:
         """Never past the size that the file had when it was opened, so a growing file is read as of one moment."""

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from fsmcp.adapters.filesystem.errors import FileError
+from fsmcp.adapters.filesystem.storage.files import sync_data
 from fsmcp.adapters.filesystem.storage.job import Job
 from fsmcp.adapters.filesystem.storage.reserved import STATE_FOLDER
 from fsmcp.adapters.filesystem.storage.state import make_state_folder
@@ -69,7 +70,7 @@ class Ledger:
         while offset < len(data):
             offset += os.pwrite(self._descriptor, data[offset:], offset)
         if sync:
-            os.fsync(self._descriptor)
+            sync_data(self._descriptor)
 
     def claim_space(self) -> None:
         os.pwrite(self._descriptor, b" " * (CLAIMED_BYTES - HEADER_BYTES), HEADER_BYTES)

@@ -4,13 +4,17 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
+from fsmcp.adapters.filesystem.errors import Unsettled
 from fsmcp.adapters.filesystem.names import Location
 from fsmcp.adapters.filesystem.storage.cursor import Cursor
+from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES, File, sync_data
+from fsmcp.adapters.filesystem.storage.job import Job
 from fsmcp.adapters.filesystem.storage.reserved import STATE_FOLDER
 from fsmcp.adapters.filesystem.storage.state import make_state_folder
 from fsmcp.adapters.filesystem.storage.volume import Volume
 
 SEGMENT_CHANGES = 1000
+PARSED_GROWTH = 4
 HISTORY = "history"
 LOG = "log"
 
@@ -40,17 +44,27 @@ class Log:
                     while data:
                         written = os.pwrite(file.descriptor, data, offset)
                         data, offset = data[written:], offset + written
-                    os.fsync(file.descriptor)
+                    sync_data(file.descriptor)
                     if not file.size:
                         cursor.sync(location[:-1])
                 except OSError:
-                    file.truncate(file.size)
+                    _take_back(file)
                     raise
 
-    def read(self, segment: int) -> bytes:
+    def read(self, segment: int, job: Job, *, backwards: bool) -> Iterator[bytes]:
+        """Runs of whole lines. A change of many files is a long line, and a thousand of those may not fit in memory."""
         with suppress(FileNotFoundError), self._volume.own_cursor() as cursor, cursor.open(_log_of(segment)) as file:
-            return os.pread(file.descriptor, file.size, 0)
-        return b""
+            order = -1 if backwards else 1
+            parts: list[bytes] = []
+            for start in range(0, file.size, BLOCK_BYTES)[::order]:
+                block = os.pread(file.descriptor, BLOCK_BYTES, start)
+                rest, found, whole = block.partition(b"\n") if backwards else block.rpartition(b"\n")[::-1]
+                if found:
+                    yield b"".join([*parts, whole][::order])
+                    parts.clear()
+                parts.append(rest)
+                job.reserve((len(parts) - 1) * BLOCK_BYTES * PARSED_GROWTH)
+            yield b"".join(parts[::order])
 
     def segments(self) -> list[int]:
         with self._volume.own_cursor() as cursor:
@@ -73,6 +87,15 @@ class Log:
         location = _log_of(segment)
         with suppress(FileNotFoundError), self._volume.own_cursor() as cursor:
             os.unlink(LOG, dir_fd=cursor.folder(location[:-1]))
+
+
+def _take_back(log: File) -> None:
+    """For good, before any step is reverted: a line in the log says that its change is whole."""
+    try:
+        log.truncate(log.size)
+        sync_data(log.descriptor)
+    except OSError as error:
+        raise Unsettled(error) from error
 
 
 def _log_of(segment: int) -> Location:

@@ -25,6 +25,7 @@ class Reserved:
         if session_folder and base in session_folder.parents:
             self._folders.add(session_folder.relative_to(base).parts)
         self.parents = frozenset(folder[:-1] for folder in self._folders)
+        self.depth = max(map(len, self._folders))
         self.identities = _identities(base, self._folders)
         self._holders = _identities(base, {f[:depth] for f in self._folders for depth in range(len(f))})
 

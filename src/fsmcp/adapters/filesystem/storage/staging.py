@@ -10,8 +10,10 @@ import logging
 import os
 import secrets
 import threading
+from collections import deque
 from contextlib import suppress
 
+from fsmcp.adapters.filesystem.errors import may_pass
 from fsmcp.adapters.filesystem.names import Location
 from fsmcp.adapters.filesystem.storage import trees
 from fsmcp.adapters.filesystem.storage.cursor import Cursor
@@ -33,6 +35,7 @@ class Staging:
         self._numbers = itertools.count()
         self._claim: File | None = None
         self._claiming = threading.Lock()
+        self._postponed: deque[Location] = deque()
 
     def new_name(self, cursor: Cursor, target: Location) -> Location:
         """A free name from which `target` can be reached by a rename."""
@@ -72,7 +75,7 @@ class Staging:
                     names = cursor.list(folder).names()
                     gone = {owner for owner in {name[:12] for name in names} if self._has_ended(cursor, owner)}
                     found += [(*folder, name) for name in names if name[:12] in gone]
-        return found
+        return found + [self._postponed.popleft() for _ in range(len(self._postponed))]
 
     def _has_ended(self, cursor: Cursor, owner: str) -> bool:
         if owner == self._owner:
@@ -87,6 +90,10 @@ class Staging:
             pass
         return True
 
+    def postpone(self, locations: list[Location]) -> None:
+        """They count as abandoned from now on."""
+        self._postponed += locations
+
     def discard(self, locations: list[Location]) -> None:
         """Never raises: whoever asked has already succeeded or failed for reasons of their own."""
         with self._volume.own_cursor() as cursor:
@@ -95,3 +102,5 @@ class Staging:
                     trees.remove(cursor, location)
                 except OSError as error:
                     logger.warning("[History] Cannot remove %s: %s", "/".join(location), error.strerror)
+                    if may_pass(error):
+                        self.postpone([location])

@@ -6,6 +6,7 @@ crash at any point, including a crash during `revert`, and it leaves alone what 
 
 import errno
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -107,7 +108,7 @@ class Step:
     @staticmethod
     def from_record(record: list[Any]) -> "Step":
         kind, *paths, before, after, inode = record
-        target, source, kept = (path and tuple(path.split("/")) for path in paths)
+        target, source, kept = (path and tuple(map(sys.intern, path.split("/"))) for path in paths)
         return _STEPS[kind](target, source, kept, before, after, inode)
 
 
@@ -157,23 +158,31 @@ class Move(Put):
         return (self.source or (), self.target)
 
 
-class Append(Step):
+class Resize(Step):
+    """Changes a file in place."""
+
+    def correct_time(self, sealed: Info) -> None:
+        """The planned time does not hold on another user's file, or on a volume with a coarser clock."""
+        self.after = file_mark(parse_mark(self.after)[0], sealed.status.st_mtime_ns)
+
+
+class Append(Resize):
     """Adds the source's bytes to the target in place, so that it costs no more than those bytes."""
 
     kind = "append"
 
     def apply(self, hands: Hands) -> None:
-        _add_tail(hands, self.target, self.source, None, self.after)
+        self.correct_time(_add_tail(hands, self.target, self.source, None, self.after))
 
     def revert(self, hands: Hands) -> None:
         size, modified = parse_mark(self.before)
-        if (present := hands.info(self.target)) and size < present.size <= parse_mark(self.after)[0]:
+        if _is_between(hands.info(self.target), self.before, self.after):
             with hands.near.open(self.target, os.O_WRONLY) as file:
                 file.truncate(size)
                 file.seal(modified)
 
 
-class Cut(Step):
+class Cut(Resize):
     """Takes an append back, and keeps the bytes."""
 
     kind = "cut"
@@ -189,12 +198,13 @@ class Cut(Step):
                     tail.seal()
                 hands.far.sync(self.kept[:-1])
             file.truncate(size)
-            file.seal(modified)
+            self.correct_time(file.seal(modified))
 
     def revert(self, hands: Hands) -> None:
-        if self.kept and hands.info(self.kept):
-            size = parse_mark(self.after)[0]
-            if (present := hands.info(self.target)) and size <= present.size < parse_mark(self.before)[0]:
+        if self.kept and (kept := hands.info(self.kept)):
+            size, whole = parse_mark(self.after)[0], parse_mark(self.before)[0]
+            # Nothing is cut until the copy is whole.
+            if kept.size == whole - size and _is_between(hands.info(self.target), self.before, self.after):
                 _add_tail(hands, self.target, self.kept, size, self.before)
             hands.unlink(self.kept)
 
@@ -244,13 +254,19 @@ def parse_mark(mark: str | None) -> tuple[int, int]:
     return int(size), int(modified)
 
 
-def _add_tail(hands: Hands, target: Location, tail: Location | None, at: int | None, mark: str | None) -> None:
+def _is_between(present: Info | None, before: str | None, after: str | None) -> bool:
+    """Whether a change of size has left any trace. The time counts too, or earlier changes could not be undone."""
+    least, most = sorted((parse_mark(before)[0], parse_mark(after)[0]))
+    return bool(present and present.kind is Kind.FILE and present.mark != before and least <= present.size <= most)
+
+
+def _add_tail(hands: Hands, target: Location, tail: Location | None, at: int | None, mark: str | None) -> Info:
     with hands.near.open(target, os.O_WRONLY | os.O_APPEND) as file, hands.far.open(tail or ()) as added:
         if at is not None:
             file.truncate(at)
         for block in added.blocks():
             file.write(block)
-        file.seal(parse_mark(mark)[1])
+        return file.seal(parse_mark(mark)[1])
 
 
 def _make_folder(hands: Hands, location: Location) -> None:

@@ -37,16 +37,17 @@ def try_list(cursor: Cursor, folder: Location, unreadable: list[Location] | None
 def walk(cursor: Cursor, top: Location, unreadable: list[Location] | None) -> Iterator[tuple[Location, Listing]]:
     """Each folder before those inside it, in order of name. To skip folders, take them out of the listing."""
     listing: Listing | None = cursor.list(top)
-    folder, pending = top, []
+    folder = top
+    pending: list[Iterator[str]] = []
     while True:
         if listing:
             yield folder, listing
-            pending.append((folder, iter(listing.folders)))
-        while pending and (name := next(pending[-1][1], None)) is None:
+            pending.append(iter(listing.folders))
+        while pending and (name := next(pending[-1], None)) is None:
             pending.pop()
         if not pending or name is None:
             return
-        folder = (*pending[-1][0], name)
+        folder = (*folder[: len(top) + len(pending) - 1], name)
         listing = try_list(cursor, folder, unreadable)
 
 
@@ -88,12 +89,11 @@ def survey(cursor: Cursor, top: Location, info: Info) -> Survey:
 
 def copy(reader: Cursor, source: Location, writer: Cursor, destination: Location, total: int) -> None:
     """Durably, with modes. Links are copied as links."""
-    done, folders = 0, []
+    done = 0
     for location, info in entries(reader, source, None):
         twin = (*destination, *location[len(source) :])
         if info.kind is Kind.FOLDER:
             writer.make_folder(twin, info.permissions)
-            folders.append(twin)
         elif info.kind is Kind.LINK:
             writer.make_link(twin, reader.link_target(location))
         elif info.kind is Kind.FILE:
@@ -105,37 +105,41 @@ def copy(reader: Cursor, source: Location, writer: Cursor, destination: Location
                 file.seal()
         else:
             raise FileError(f"{shown(location[-1])} is a pipe, socket or device, which cannot be copied. Leave it out.")
-    for folder in folders:
-        writer.sync(folder)
+    if (made := writer.info(destination)) and made.kind is Kind.FOLDER:
+        for folder, _ in walk(writer, destination, None):
+            writer.sync(folder)
 
 
 def remove(cursor: Cursor, top: Location) -> None:
-    """For good. What is already gone is no fault."""
-    pending = [top]
-    while pending:
-        location = pending[-1]
-        with suppress(FileNotFoundError):
-            if inner := _remove_or_empty(cursor, location):
-                pending += [(*location, name) for name in inner]
-                continue
-        pending.pop()
+    """For good. What is already gone is no fault, and what cannot go does not keep the rest: it raises at the end."""
+    fault: OSError | None = None
+    folder, pending = top[:-1], [[top[-1]]]
+    while pending[0] or len(pending) > 1:
+        try:
+            if not pending[-1]:
+                pending.pop()
+                folder, name = folder[:-1], folder[-1]
+                os.rmdir(name, dir_fd=cursor.folder(folder))
+            elif (inner := _unlink_or_list(cursor, location := (*folder, pending[-1].pop()))) is not None:
+                folder = location
+                pending.append(inner)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            fault = fault or error
+    if fault:
+        raise fault
 
 
-def _remove_or_empty(cursor: Cursor, location: Location) -> list[str]:
-    """Returns the folders inside `location` that must go first."""
+def _unlink_or_list(cursor: Cursor, location: Location) -> list[str] | None:
+    """Returns the names that must go first, if it is a folder."""
     parent, name = location[:-1], location[-1]
     if (info := cursor.info(location)) is None:
-        return []
+        return None
     if info.kind is not Kind.FOLDER:
         os.unlink(name, dir_fd=cursor.folder(parent))
-        return []
+        return None
     if info.permissions & stat.S_IRWXU != stat.S_IRWXU:
         with suppress(OSError, ValueError, NotImplementedError):
             os.chmod(name, stat.S_IRWXU, dir_fd=cursor.folder(parent), follow_symlinks=False)
-    listing = cursor.list(location)
-    for inner in (*listing.files, *listing.others):
-        with suppress(FileNotFoundError):
-            os.unlink(inner, dir_fd=cursor.folder(location))
-    if not listing.folders:
-        os.rmdir(name, dir_fd=cursor.folder(parent))
-    return listing.folders
+    return cursor.list(location).names()

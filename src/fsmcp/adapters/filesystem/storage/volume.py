@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from fsmcp.adapters.filesystem.errors import FileError
+from fsmcp.adapters.filesystem.errors import FileError, is_full, may_pass
 from fsmcp.adapters.filesystem.names import Location, is_within
 from fsmcp.adapters.filesystem.storage.cursor import Cursor
 from fsmcp.adapters.filesystem.storage.job import UNATTENDED, Job
@@ -70,6 +70,13 @@ class Volume:
             next(entries, None)
         if writable and os.fstatvfs(self._handle).f_flag & os.ST_RDONLY:
             raise FileError(f"The volume at {self.path} is read-only. If that is meant, set READ_ONLY.")
+        if writable:
+            # A frozen or failing volume may still answer reads from the cache.
+            try:
+                os.utime(STATE_FOLDER, dir_fd=self._handle, follow_symlinks=False)
+            except OSError as error:
+                if may_pass(error) and not is_full(error):
+                    raise
 
     def _refuse_shared_session_folder(self) -> None:
         folder, own = self._session_file.parent, self._session_file.name
