@@ -1,0 +1,90 @@
+"""Small real file systems, which can be filled, frozen and cut off."""
+
+import errno
+import fcntl
+import os
+import struct
+import subprocess
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from tests.support import need
+
+FIFREEZE, FITHAW, SHUTDOWN = 0xC0045877, 0xC0045878, 0x8004587D
+WITHOUT_FLUSHING = 2
+
+
+class Disk:
+    """An ext4 file system in a file."""
+
+    def __init__(self, image, path):
+        self.image, self.path = image, path
+
+    def mount(self):
+        command = [need("mount"), "-o", "loop", self.image, self.path]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    def unmount(self, *options):
+        subprocess.run([need("umount"), *options, self.path], check=True)
+
+    def cut_power(self):
+        """Whatever is not on the disk yet is lost, and every later call fails, until it is mounted again."""
+        self._control(SHUTDOWN, WITHOUT_FLUSHING)
+
+    def power_on(self):
+        self.unmount()
+        self.mount().check_returncode()
+
+    @contextmanager
+    def frozen(self):
+        """Every write hangs, and not even SIGKILL ends it."""
+        self._control(FIFREEZE)
+        try:
+            yield
+        finally:
+            self._control(FITHAW)
+
+    def fill(self, name="filler"):
+        """To the last block. The file system holds some back for writes in flight, so it takes several goes."""
+        with open(self.path / name, "ab", buffering=0) as file:
+            for size in (2**20, 4096, 1024, 1024):
+                with until_full():
+                    while True:
+                        file.write(bytes(size))
+                os.fsync(file.fileno())
+
+    def _control(self, request, argument=0):
+        # On any other folder this would freeze or stop the machine's own disk.
+        assert os.path.ismount(self.path)
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.ioctl(descriptor, request, struct.pack("I", argument))
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def until_full():
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        yield
+
+
+@contextmanager
+def small_disk(image, path, megabytes=32, inodes=2048):
+    if os.geteuid():
+        pytest.skip("only root can mount a file system")
+    path.mkdir(parents=True, exist_ok=True)
+    with open(image, "wb") as file:
+        file.truncate(megabytes * 2**20)
+    subprocess.run([need("mkfs.ext4"), "-q", "-m", "0", "-b", "4096", "-N", str(inodes), image], check=True)
+    disk = Disk(image, path)
+    if (result := disk.mount()).returncode:
+        pytest.skip(f"this machine allows no loop mount: {result.stderr.strip()}")
+    try:
+        (path / "lost+found").rmdir()
+        yield disk
+    finally:
+        with suppress(subprocess.CalledProcessError):
+            disk.unmount("--lazy")
+        image.unlink()
