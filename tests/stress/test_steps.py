@@ -271,6 +271,20 @@ def test_a_crash_at_any_step_of_a_session_commit_loses_nothing_that_was_acknowle
     assert len(known) > 5
 
 
+def test_half_of_a_journal_line_on_top_of_an_older_one_gives_no_session_another_workspace(tmp_path):
+    orders, journal = Orders.shared(tmp_path / "orders"), tmp_path / "base/sessions/sessions.json.journal"
+    with Server(tmp_path / "base", command=saboteur.command(tmp_path / "orders")) as server:
+        server.session("theirs")
+        wait_until(lambda: journal.read_bytes().startswith(b"\0"))
+        with Connection(server) as connection:
+            connection.initialize()
+            with orders.strike(1, CRASH, threads=SESSIONS), pytest.raises(ConnectionError):
+                connection.call("set_base_directory", path="my-own")
+        with Connection(server) as resumed:
+            resumed.session = connection.session
+            assert resumed.call("list_allowed_directories").rpartition("/")[2] in ("base", "my-own")
+
+
 @pytest.mark.parametrize("step", [1, 2, 3, 4] if STRESS else [2])
 def test_a_workspace_choice_that_could_not_be_saved_is_refused_and_does_not_come_back(tmp_path, step):
     orders = Orders.shared(tmp_path / "orders")

@@ -3,6 +3,7 @@
 import json
 import shutil
 import stat
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
@@ -113,7 +114,8 @@ def test_a_journal_cut_at_any_byte_gives_the_state_after_its_last_whole_line(old
 def test_lines_left_from_an_earlier_round_are_not_replayed(old):
     journal = old.with_name("sessions.json.journal")
     content = journal.read_bytes().partition(b"\0")[0]
-    journal.write_bytes(content + b'00000000{"%b":null}\n' % IDS["kept"].encode())
+    entry = b'{"%b":null}' % IDS["kept"].encode()
+    journal.write_bytes(content + b"%08x%b\n" % (zlib.crc32(entry), entry))
     assert IDS["kept"] in reopened(old)
 
 

@@ -106,8 +106,8 @@ def test_a_session_answers_only_to_its_credential_and_pin(server):
 
 
 def test_a_strangers_attempt_is_no_use_of_a_session(server):
-    first, second, _ = fill(server)
-    for client in (first, second, _):
+    first, second, third = fill(server)
+    for client in (first, second, third):
         client.status()
     assert server.client(token="secret", mcp_session_id=first.id).status() == 404
     server.session()

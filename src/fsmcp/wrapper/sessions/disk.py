@@ -1,15 +1,15 @@
 """The session file and its companions: a lock, and a journal of the changes that the file does not have yet.
 
 The journal's space is claimed in advance and written in place, so it keeps working on a full volume. Each line starts
-with the tag of the current round, and a NUL follows the last, so that lines left from earlier rounds are never read.
+with a checksum of all entries so far, so neither a line of an earlier round nor a torn one on top of it is ever read.
 """
 
 import errno
 import fcntl
 import logging
 import os
-import secrets
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 JOURNAL_BYTES = 1024 * 1024
 LOCK_WAIT_SECONDS = 5
-TAG_LENGTH = 8
+CHECKSUM_DIGITS = 8
 
 
 def is_full(error: OSError) -> bool:
@@ -34,8 +34,7 @@ def is_full(error: OSError) -> bool:
 class SessionFiles:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._tag = b""
-        self._end = 0
+        self._checksum = self._end = 0
 
     def open(self) -> list[Session]:
         """Take the lock, and return the sessions on disk, least recently used first."""
@@ -61,11 +60,11 @@ class SessionFiles:
 
     def append(self, entries: list[bytes]) -> None:
         """Each entry is `{id: record}`, or `{id: null}` for a session that ended."""
-        self._tag = self._tag or secrets.token_hex(TAG_LENGTH // 2).encode()
-        lines = b"".join(b"%b%b\n" % (self._tag, entry) for entry in entries)
+        checksum = self._checksum
+        lines = b"".join(b"%08x%b\n" % (checksum := zlib.crc32(entry, checksum), entry) for entry in entries)
         _write_all(self._journal, lines + b"\0", self._end)
         os.fsync(self._journal)
-        self._end += len(lines)
+        self._checksum, self._end = checksum, self._end + len(lines)
 
     def rewrite(self, members: list[bytes]) -> None:
         """Replace the session file, and start the journal's next round."""
@@ -85,7 +84,7 @@ class SessionFiles:
         finally:
             os.close(folder)
         if self._end:
-            self._tag, self._end = b"", 0
+            self._checksum = self._end = 0
             self.append([])
 
     def check(self) -> None:
@@ -137,13 +136,11 @@ class SessionFiles:
         content = os.pread(self._journal, os.fstat(self._journal).st_size, 0).partition(b"\0")[0]
         *whole_lines, _ = content.split(b"\n")
         for line in whole_lines:
-            try:
-                ((session_id, record),) = orjson.loads(line[TAG_LENGTH:]).items()
-            except (ValueError, AttributeError):
+            checksum = zlib.crc32(entry := line[CHECKSUM_DIGITS:], self._checksum)
+            if not (entry and line.startswith(b"%08x" % checksum)):
                 return
-            if self._tag not in (b"", line[:TAG_LENGTH]):
-                return
-            self._tag, self._end = line[:TAG_LENGTH], self._end + len(line) + 1
+            self._checksum, self._end = checksum, self._end + len(line) + 1
+            ((session_id, record),) = orjson.loads(entry).items()
             yield session_id, _session_or_none(record)
 
 
