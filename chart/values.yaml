@@ -97,7 +97,7 @@ mcpServer:
   # More headers, in ARK's form. One named Authorization replaces the chart's.
   headers: []
 
-# Converting a document can take 512 MiB in a child process. Raise both figures with env.WORKERS.
+# Two child processes convert documents, in up to 384 MiB each. Raise both figures with env.WORKERS.
 resources:
   requests:
     cpu: 100m

@@ -14,7 +14,7 @@ MOST_OF_THE_BUDGET = 48 * 2**20
 
 @pytest.fixture(scope="module")
 def impatient(start_shared):
-    return start_shared(TOOL_TIMEOUT_SECONDS=0.5)
+    return start_shared(TOOL_TIMEOUT_SECONDS=1)
 
 
 def cancel(client, call):

@@ -19,6 +19,7 @@ def client(server):
         ({"count": "3", "dryRun": "true", "label": 7}, {"count": 3, "dryRun": True, "label": "7"}),
         ({"names": '["a", "b"]'}, {"names": ["a", "b"]}),
         ({"tags": '["a", "b"]'}, {"tags": ["a", "b"]}),
+        ({"names": "['a', 'b c']"}, {"names": ["a", "b c"]}),
         ({"names": "[ab].txt"}, {"names": ["[ab].txt"]}),
         ({"label": '["a"]'}, {"label": '["a"]'}),
         ({"points": '[{"x": "1"}]'}, {"points": [{"x": 1}]}),
@@ -38,6 +39,7 @@ def test_arguments_are_read_as_meant(client, given, meant):
         ({"count": -1}, "count: Input should be greater than or equal to 0"),
         ({"points": [{}]}, "points[0].x is required"),
         ({"points": [{"x": 1, "y": 2}]}, "unknown argument 'y'"),
+        ({"points": [{"where": 1}]}, "Did you mean 'x'?"),
         ({"order": "sideways"}, "'up' or 'down'"),
     ],
 )

@@ -1,6 +1,7 @@
 """Tool arguments: read as a model meant them, and described in a schema that every model accepts."""
 
 import difflib
+import re
 from collections.abc import Callable, Collection
 from functools import cache
 from types import NoneType, UnionType
@@ -12,6 +13,7 @@ from pydantic.alias_generators import to_camel
 from fsmcp.wrapper.messages import load_json
 
 _PORTABLE_KEYWORDS = ("type", "description", "enum", "minimum", "maximum", "required")
+_PYTHON_LIST = re.compile(r"\[\s*+(?:'[^'\\]*+'\s*+,?\s*+){1,2000}+\]")
 
 
 class Arguments(BaseModel):
@@ -31,7 +33,7 @@ class Arguments(BaseModel):
             if value is None:
                 continue
             if name not in readers:
-                raise ValueError(f"unknown argument {name[:80]!r}. {suggest(name, readers)}")
+                raise ValueError(f"unknown argument {name[:80]!r}. {suggest(name, readers, _missing(cls, given))}")
             meant[name] = read(value) if (read := readers[name]) else value
         return meant
 
@@ -39,6 +41,11 @@ class Arguments(BaseModel):
 @cache
 def _readers(model: type[Arguments]) -> dict[str, Callable[[Any], Any] | None]:
     return {field.alias or name: _reader(field.annotation) for name, field in model.model_fields.items()}
+
+
+def _missing(model: type[Arguments], given: Collection[str]) -> list[str]:
+    required = (field.alias or name for name, field in model.model_fields.items() if field.is_required())
+    return [name for name in required if name not in given]
 
 
 def _reader(annotation: Any) -> Callable[[Any], Any] | None:
@@ -59,15 +66,23 @@ def _parsed(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
+    if isinstance(value, str) and _PYTHON_LIST.fullmatch(value):
+        return value.split("'")[1::2]
     value = _parsed(value)
     return value if isinstance(value, list) else [value]
 
 
-def suggest(wrong: str, known: Collection[str]) -> str:
-    by_spelling = {name.replace("_", "").lower(): name for name in known}
-    closest = difflib.get_close_matches(wrong[:80].replace("_", "").lower(), by_spelling, n=1, cutoff=0.4)
-    hint = f"Did you mean {by_spelling[closest[0]]!r}? " if closest else ""
+def suggest(wrong: str, known: Collection[str], missing: Collection[str] = ()) -> str:
+    """A name that is spelt much alike comes first, then one that is `missing`, then a remoter likeness."""
+    closest = _closest(wrong, known, 0.7) or _closest(wrong, missing, 0) or _closest(wrong, known, 0.5)
+    hint = f"Did you mean {closest!r}? " if closest else ""
     return f"{hint}Known: {', '.join(known) or 'none'}"
+
+
+def _closest(wrong: str, names: Collection[str], likeness: float) -> str | None:
+    by_spelling = {name.replace("_", "").lower(): name for name in names}
+    matches = difflib.get_close_matches(wrong[:80].replace("_", "").lower(), by_spelling, n=1, cutoff=likeness)
+    return by_spelling[matches[0]] if matches else None
 
 
 def describe(error: ValidationError) -> str:

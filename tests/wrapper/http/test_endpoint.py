@@ -252,3 +252,9 @@ def test_malformed_http_is_refused(server, head):
         connection.sendall(head + b"\r\n\r\n")
         assert connection.recv(100).startswith(b"HTTP/1.1 4")
     assert "Traceback" not in server.log[log_start:]
+
+
+def test_a_session_also_ends_at_the_path_that_arks_server_has(server):
+    client = server.session()
+    assert client.at(f"{server.url}/mcp/session").delete().status_code == 204
+    assert client.status() == 404

@@ -38,13 +38,13 @@ class Endpoint:
     def post_jsonrpc(self, wire: Wire, caller: Caller) -> Awaitable[None]:
         return self._with_body(wire, caller, self._jsonrpc)
 
-    async def delete_mcp(self, wire: Wire, caller: Caller) -> None:
+    async def delete_mcp(self, wire: Wire, caller: Caller, status: int = 200) -> None:
         session = await self._sessions.acquire(_session_id(wire), caller.owner)
         try:
             await self._sessions.delete(session)
         finally:
             self._sessions.release(session)
-        await wire.respond(200)
+        await wire.respond(status)
 
     async def _with_body(
         self, wire: Wire, caller: Caller, serve: Callable[[Wire, Caller, Any], Awaitable[None]]

@@ -36,6 +36,8 @@ class Router:
         self._probes = {"/health": probes.health, "/ready": probes.ready, "/metrics": probes.metrics}
         self._endpoints: dict[bytes, dict[str, Handler]] = {
             b"mcp": {"POST": endpoint.post_mcp, "DELETE": endpoint.delete_mcp},
+            # Where the server that this one replaces ends a session.
+            b"mcp/session": {"DELETE": partial(endpoint.delete_mcp, status=204)},
             b"jsonrpc": {"POST": endpoint.post_jsonrpc},
         }
         self._routes: dict[bytes, dict[str, Route]] = {}
@@ -43,7 +45,7 @@ class Router:
             if self._routes.setdefault(route.prefix.encode(), {}).setdefault(route.method, route) is not route:
                 raise StartupError(f"ADAPTERS: two adapters serve {route.method} /{route.prefix}")
         prefixes = b"|".join(map(re.escape, self._routes)) or b"(?!)"
-        self._paths = re.compile(rb"(?:/workspaces/(.+?))?/(?:(mcp|jsonrpc)/?|(%b)/(.*))" % prefixes)
+        self._paths = re.compile(rb"(?:/workspaces/(.+?))?/(?:(mcp|mcp/session|jsonrpc)/?|(%b)/(.*))" % prefixes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         wire = Wire(scope, receive, send)
