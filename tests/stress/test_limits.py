@@ -224,8 +224,8 @@ def test_json_that_grows_when_it_is_written_out(server):
         assert status in (200, 503)
         assert b"fault in the server" not in reply
 
-    with bearing_it(server):
-        in_parallel(send, range(40 if STRESS else 2))
+    with bearing_it(server, most=400 * MIB):
+        in_parallel(send, range(40 if STRESS else 6))
 
 
 EXPLOSIVE = [

@@ -182,3 +182,24 @@ def test_files_of_another_user_are_edited_and_undone_and_do_not_block_pruning(tm
         assert (tmp_path / "shared.txt").read_text() == "old"
         client.call("delete_file", path="tree", recursive=True)
         assert list((tmp_path / ".fsmcp").rglob("big")) == []
+
+
+def test_a_kept_copy_that_changed_through_a_hard_link_comes_back_only_by_force(server):
+    folder = server.base / "links"
+    make_files(folder, {"one": "old"})
+    os.link(folder / "one", folder / "two")
+    client = server.session("links")
+    client.call("delete_file", path="one")
+    with open(folder / "two", "a") as file:
+        file.write(" and more")
+    assert "another link" in client.error("undo_change")
+    client.call("undo_change", force=True)
+    assert (folder / "one").read_text() == "old and more"
+
+
+def test_a_destination_with_a_last_slash_never_replaces_a_link(server):
+    make_files(server.base / "slash", {"file": "text", "folder/inner": ""})
+    (server.base / "slash/link").symlink_to("folder")
+    client = server.session("slash")
+    assert "is a link" in client.error("move_file", source="file", destination="link/", overwrite=True)
+    assert (server.base / "slash/link").is_symlink()

@@ -1,9 +1,12 @@
 import io
 import os
+import signal
 import zipfile
 from pathlib import Path
 
+import docx
 import pytest
+import xlsxwriter
 
 from tests import documents
 from tests.support import Server, b64, make_files, wait_until
@@ -98,12 +101,13 @@ def children(server):
 
 @pytest.mark.skipif(not os.path.exists("/proc/thread-self/children"), reason="needs Linux's list of child processes")
 def test_a_conversion_is_done_once_and_is_killed_at_the_timeout(tmp_path):
-    make_files(tmp_path, {"a.pdf": PDF, "slow.docx": swollen_document(2_000_000)})
+    make_files(tmp_path, {"a.pdf": PDF, "b.pdf": PDF})
     with Server(tmp_path, TOOL_TIMEOUT_SECONDS=2) as server:
         agent = server.session()
         wait_until(lambda: not agent.reply("read_file", path="a.pdf")["result"]["isError"])
-        assert len(children(server)) == 1
-        assert "TOOL_TIMEOUT_SECONDS" in agent.error("read_file", path="slow.docx")
+        (helper,) = children(server)
+        os.kill(int(helper), signal.SIGSTOP)
+        assert "TOOL_TIMEOUT_SECONDS" in agent.error("read_file", path="b.pdf")
         assert lines(agent, "a.pdf", head=2)[1] == "Invoice"
         assert children(server) == []
 
@@ -114,3 +118,22 @@ def test_a_document_that_changed_is_converted_again_and_cannot_be_edited(agent, 
         assert lines(agent, "a.pdf")[1] == word
     assert "PDF" in agent.error("edit_file", path="a.pdf", edits=[{"oldText": "other", "newText": "x"}])
     assert "PDF" in agent.error("write_file", path="a.pdf", content="x", mode="append")
+
+
+def test_figures_keep_their_columns_and_their_digits(agent, folder):
+    document = docx.Document()
+    table = document.add_table(1, 3)
+    table.cell(0, 0).merge(table.cell(0, 1)).text = "Both"
+    paragraph = table.cell(0, 2).paragraphs[0]
+    paragraph.add_run("10")
+    paragraph.add_run("2").font.superscript = True
+    document.save(folder / "a.docx")
+    assert lines(agent, "a.docx")[1] == "| Both |  | 10^2 |"
+
+    with xlsxwriter.Workbook(folder / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, 1234567890123456)
+        sheet.write_formula(0, 1, "=1/0", None, "#DIV/0!")
+    _, row, note = lines(agent, "a.xlsx")
+    assert row.startswith("| 1234567890123456 |")
+    assert "hold an error" in note

@@ -217,6 +217,7 @@ def test_a_history_of_format_1_still_opens(tmp_path, ledger):
     )
     state = {".fsmcp/ledger": ledger.ljust(256), ".fsmcp/history/0/log": record, ".fsmcp/history/0/7.0": "old"}
     make_files(tmp_path, state | {"f": "new"})
+    os.utime(tmp_path / ".fsmcp/history/0/7.0", (1, 1))
     os.utime(tmp_path / "f", (2, 2))
     with Server(tmp_path) as server:
         assert change_id(server.session().call("undo_change", id=7)) > 7
@@ -226,3 +227,12 @@ def test_a_history_of_format_1_still_opens(tmp_path, ledger):
 def test_a_history_of_a_later_format_stops_the_start(tmp_path):
     make_files(tmp_path, {".fsmcp/ledger": '{"version": 2}'})
     assert "format 2" in refused_start(tmp_path)
+
+
+def test_an_append_through_another_hard_link_leaves_the_history_alone(agent, folder):
+    make_files(folder, {"a": "one"})
+    os.link(folder / "a", folder / "b")
+    number = write(agent, "a", "other")
+    write(agent, "b", " two", mode="append")
+    agent.call("undo_change", id=number)
+    assert [(folder / name).read_text() for name in "ab"] == ["one", "one two"]

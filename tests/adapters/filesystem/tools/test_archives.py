@@ -1,5 +1,6 @@
 import io
 import random
+import re
 import shutil
 import tarfile
 import zipfile
@@ -66,6 +67,20 @@ def test_unpacking_fills_folders_that_exist_and_copies_hard_links(agent, folder)
     assert [(folder / name).read_text() for name in ("d/old", "d/new", "twin")] == ["old", "new", "new"]
 
 
+def test_a_tar_unpacks_as_tar_would(agent, folder):
+    members = [
+        ("BZhello", b"old"),
+        ("BZhello", b"new"),
+        ("l", (tarfile.SYMTYPE, "BZhello")),
+        ("h", (tarfile.LNKTYPE, "l")),
+    ]
+    make_files(folder, {"a.tar": tar(*members, mode="w")})
+    agent.call("extract_archive", source="a.tar", destination="out")
+    assert (folder / "out/h").is_symlink()
+    assert (folder / "out/h").read_text() == "new"
+    assert (folder / "out/h").stat().st_mtime == 0
+
+
 LINK = tarfile.SYMTYPE
 NOISE = random.Random(1).randbytes(5000)
 BAD = {
@@ -81,6 +96,9 @@ BAD = {
     "device": (tar(("d", (tarfile.FIFOTYPE, ""))), "pipe"),
     "twice": (tar(("a", b""), ("a/b", b"")), "one name"),
     "existing": (zipped(("new", ""), ("kept", "")), "already exists"),
+    "twin": (zipped(("cafe\u0301", "")), "already exists"),
+    "long name": (zipped(("n" * 300, "")), "too long"),
+    "short index": (re.sub(rb"(?s)(PK\x01\x02.{29}).", b"\\1\x01", zipped(("a", ""), ("b", "")), count=1), "damaged"),
     "text": (b"hello", "not a zip or tar"),
     "empty": (b"", "not a zip or tar"),
     "cut zip": (zipped(("a", NOISE))[:-30], "damaged"),
@@ -93,7 +111,7 @@ BAD = {
 @pytest.mark.parametrize("case", BAD)
 def test_a_bad_archive_is_refused_and_leaves_nothing(server, agent, folder, case):
     content, cause = BAD[case]
-    make_files(folder, {"in": content, "out/kept": "kept"})
+    make_files(folder, {"in": content, "out/kept": "kept", "out/caf\u00e9": ""})
     before = snapshot(folder)
     assert cause in agent.error("extract_archive", source="in", destination="out")
     assert snapshot(folder) == before

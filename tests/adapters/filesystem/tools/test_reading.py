@@ -31,6 +31,8 @@ def test_a_byte_order_mark_decides_the_encoding_and_is_dropped(agent, folder, co
         ("cp1252", CSV),
         ("cp1252", "Müller;Straße 5;Köln\r\n"),
         ("cp1252", "x = 1\n" * 300_000 + "# it’s a café\n"),
+        ("cp1252", "item,price\r\n" + "".join(f"Tea,£{n}.50\r\n" for n in range(500))),
+        ("cp1252", "naïve;5 µm;25°C\n" * 50),
         ("cp1251", "имя;цена\r\nЧай;300\r\nКофе;500\r\n"),
         ("cp932", "これは日本語のテキストファイルです。\n"),
         ("gb18030", "姓名,价格\r\n这是一个中文文件\r\n"),
@@ -43,6 +45,16 @@ def test_a_guessed_encoding_is_told_in_a_last_block(agent, folder, codec, text):
     assert content == text
     assert note.startswith("\n\n")
     assert "guess" in note
+
+
+def test_utf8_with_a_bad_byte_is_still_utf8(agent, folder):
+    make_files(folder, {"log": "Müller 東京\n".encode() * 3 + b"cut \xe6\x9d\n"})
+    text, note = agent.blocks("read_file", path="log")
+    assert text == "Müller 東京\n" * 3 + "cut \ufffd\n"
+    assert "not valid utf-8" in note
+    agent.call("replace_in_files", query="Müller", replacement="Jörg")
+    agent.call("write_file", path="log", content="é", mode="append")
+    assert (folder / "log").read_bytes() == "Jörg 東京\n".encode() * 3 + b"cut \xe6\x9d\n" + "é".encode()
 
 
 def test_a_guess_can_be_overridden(agent, folder):

@@ -82,7 +82,10 @@ def test_filters_choose_the_files(agent, folder):
     text, note = agent.blocks("search_content", query="x", include="*.py", excludePatterns=["t"])
     assert text == "a.py:1:x"
     assert ".git, dist" in note
-    assert len(agent.call("search_content", query="x", includeIgnored=True).split()) == 5
+    assert len(agent.blocks("search_content", query="x", includeIgnored=True)[0].split()) == 5
+    assert "1 binary file" in agent.call("search_content", query="x")
+    assert agent.blocks("search_content", query="x", include="t")[0] == "t/b.py:1:x"
+    assert "No file matches include" in agent.call("search_content", query="x", include=".py")
     assert agent.call("search_content", query="x", path="dist/c.py") == "dist/c.py:1:x"
     assert "binary" in agent.error("search_content", query="x", path="bin")
 
@@ -121,6 +124,9 @@ def test_a_rename_takes_every_whole_word_as_one_change(agent, folder):
         ("a \n\nb\t\r\n", r"\s+$", "", True, "a\n\nb\r\n"),
         ("é\nb\n", "^", "# ", True, "# é\n# b\n"),
         ("é\nb", "$", ";", True, "é;\nb;"),
+        ("é", r"^\C|\B\C", "-", True, "é"),
+        ("a /* b\r\nc */ d", r"(?s)/\*.*?\*/", "", True, "a  d"),
+        ("a\nb\n", r"\n", r"\r\n", True, "a\r\nb\r\n"),
         ("éxb", "x*", "-", True, "-é-b-"),
     ],
 )
@@ -161,3 +167,15 @@ def test_a_regex_that_is_slow_even_for_re2_stops_at_the_timeout(tmp_path):
         )
         # A stop waits for the tool's threads.
         assert server.stop() == 0
+
+
+def test_a_path_with_brackets_is_a_pattern_for_itself(agent, folder):
+    make_files(folder, {"app/[id]/page.tsx": "x", "app/page.tsx": "x"})
+    assert agent.call("search_content", query="x", excludePatterns=["app/[id]/page.tsx"]) == "app/page.tsx:1:x"
+    assert agent.call("search_content", query="x", include=["app/[id]/*"]) == "app/[id]/page.tsx:1:x"
+
+
+def test_only_files_that_change_are_counted(agent, folder):
+    make_files(folder, {"a": "Client", "b": "client"})
+    assert "1 match in 1 file" in agent.call("replace_in_files", query="client", replacement="client", ignoreCase=True)
+    assert "Nothing needed to change" in agent.call("replace_in_files", query="client", replacement="client")

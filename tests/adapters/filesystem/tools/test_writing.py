@@ -126,6 +126,13 @@ def test_making_a_folder_twice_is_fine_but_not_over_a_file(agent, folder):
         ),
         ("  a\n  b\n", "      a\n      b", "      c\n    d", "  c\nd\n"),
         ("if x:\n    a()\nb()\n", "if x:\na()", "if y:\nc()", "if y:\n    c()\nb()\n"),
+        (
+            "f:\n    if x: \n        a\n",
+            "if x:\n        a",
+            "if x:\n        a\n    b",
+            "f:\n    if x:\n        a\n    b\n",
+        ),
+        ("f:\n\ta\n\tb\n", "  a\n  b", "  if y:\n    a\n  b", "f:\n\tif y:\n\t\ta\n\tb\n"),
         ("x\n  a\n  b\ny\n", "a\nb\n", "", "x\ny\n"),
     ],
 )
@@ -160,7 +167,7 @@ def test_an_edit_keeps_the_encoding(agent, folder, codec, bom):
         ("a", {"edits": []}, "edits"),
         (b"a\0", {"edits": [edit("a", "b")]}, "binary"),
         (b"%PDF-1.4 a", {"edits": [edit("a", "b")]}, "PDF"),
-        (b"\xef\xbb\xbfa\xff", {"edits": [edit("a", "b")]}, "not wholly valid"),
+        (b"\xff\xfea\0\0", {"edits": [edit("a", "b")]}, "not wholly valid"),
         (b"a caf\xe9", {"edits": [edit("a c", "😀")]}, "cannot be written"),
         ("a" * 300_000, {"edits": [edit("a", "b", replaceAll=True)]}, "250,000"),
     ],

@@ -5,6 +5,7 @@ import gzip
 import lzma
 import stat
 import tarfile
+import time
 import zipfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
@@ -17,7 +18,11 @@ from fsmcp.adapters.filesystem.storage.job import Job
 
 MAX_INDEX_BYTES = 32 * 1024 * 1024
 
-_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(10)},
+    b"\xfd7zXZ": lzma.open,
+}
 _ZIP_UTF8_FLAG = 0x800
 
 
@@ -29,6 +34,7 @@ class Member(NamedTuple):
     open: Callable[[], IO[bytes] | None] | None = None
     target: str = ""
     """Of a symbolic link. For a file, the earlier member that it is a hard link to."""
+    modified: float | None = None
 
 
 class _Guarded:
@@ -50,7 +56,7 @@ class _Guarded:
 
 
 def read_members(stream: BinaryIO, job: Job) -> Generator[Member, None, None]:
-    magic = stream.read(6)
+    magic = stream.read(8)
     stream.seek(0)
     with ExitStack() as stack:
         if magic.startswith((b"PK\x03\x04", b"PK\x05\x06")):
@@ -64,6 +70,8 @@ def read_members(stream: BinaryIO, job: Job) -> Generator[Member, None, None]:
 
 def _zip_members(stream: Any) -> Iterator[Member]:
     with zipfile.ZipFile(stream) as archive:
+        if _promised_members(stream) not in (len(archive.infolist()) % 0x10000, 0xFFFF):
+            raise zipfile.BadZipFile("its index ends early")
         for member in archive.infolist():
             if member.flag_bits & 1:
                 raise FileError("The archive is encrypted with a password. Make one without.")
@@ -79,7 +87,21 @@ def _zip_members(stream: Any) -> Iterator[Member]:
                 with archive.open(member) as link:
                     yield Member(name, Kind.LINK, mode, target=link.read(4096).decode(errors="surrogateescape"))
             else:
-                yield Member(name, Kind.FILE, mode & 0o777 or 0o644, member.file_size, partial(archive.open, member))
+                yield Member(
+                    name,
+                    Kind.FILE,
+                    mode & 0o777 or 0o644,
+                    member.file_size,
+                    partial(archive.open, member),
+                    modified=time.mktime((*member.date_time, 0, 0, -1)),
+                )
+
+
+def _promised_members(stream: Any) -> int:
+    """The count in the end record, which zipfile does not check. Its highest value means that there are too many."""
+    stream.seek(max(0, stream.seek(0, 2) - 2**17))
+    record = stream.read().rpartition(b"PK\x05\x06")[2]
+    return int.from_bytes(record[6:8], "little")
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
@@ -95,7 +117,14 @@ def _tar_members(stream: Any) -> Iterator[Member]:
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         while member := archive.next():
             if member.isreg():
-                yield Member(member.name, Kind.FILE, member.mode, member.size, partial(archive.extractfile, member))
+                yield Member(
+                    member.name,
+                    Kind.FILE,
+                    member.mode,
+                    member.size,
+                    partial(archive.extractfile, member),
+                    modified=member.mtime,
+                )
             else:
                 kinds = {tarfile.DIRTYPE: Kind.FOLDER, tarfile.SYMTYPE: Kind.LINK, tarfile.LNKTYPE: Kind.FILE}
                 yield Member(member.name, kinds.get(member.type, Kind.SPECIAL), member.mode, target=member.linkname)

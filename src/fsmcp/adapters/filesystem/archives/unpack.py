@@ -1,5 +1,6 @@
 """Unpacks an archive out of sight, and then puts all of it in place or none."""
 
+import errno
 import lzma
 import tarfile
 import zipfile
@@ -19,7 +20,16 @@ from fsmcp.adapters.filesystem.storage.resolve import Escape, resolve
 MAX_MEMBERS = 200_000
 MAX_DEPTH = 256
 
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError, NotImplementedError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    ValueError,
+    OverflowError,
+    NotImplementedError,
+)
 
 
 class Unpacker:
@@ -45,11 +55,14 @@ class Unpacker:
                 f"{path} uses one name for two things, or unpacks through a link. Get a good copy."
             ) from None
         except (*_DAMAGE, OSError) as error:
-            # The decompressors raise an OSError with no number for bad data.
-            if isinstance(error, OSError) and error.errno:
+            # Bad data gives an OSError with no number, a seek to nowhere, or a name that no volume takes.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL, errno.ENAMETOOLONG):
                 raise
-            reason = shown(str(error)[:200])
-            raise FileError(f"{path} is damaged, or is not a zip or tar archive ({reason}). Get a good copy.") from None
+            reason = shown(str(getattr(error, "strerror", None) or error)[:200])
+            raise FileError(
+                f"{path} is damaged, or is not a zip or tar archive ({reason}). "
+                "Get a good copy: a zip, or a tar that is plain or compressed with gzip, bzip2 or xz."
+            ) from None
         for link, target in self._links.items():
             self._check_link(link, target)
         for folder in sorted(self._folders):
@@ -69,8 +82,17 @@ class Unpacker:
                 self._cursor.folder(location[:-1], create=0o777)
                 self._cursor.make_folder(location, member.permissions & 0o777)
             return
-        self.files += 1
         self._cursor.folder(location[:-1], create=0o777)
+        self.files += 1
+        if member.kind is Kind.FILE and not member.open:
+            if (twin := self._location(member.target)) == location:
+                return
+            if twin in self._links:
+                member = member._replace(kind=Kind.LINK, target=self._links[twin])
+        # As in tar, a later member of the same name is a newer version.
+        if location not in self._folders and self._cursor.info(location):
+            trees.remove(self._cursor, location)
+            self._links.pop(location, None)
         if member.kind is Kind.LINK:
             self._cursor.make_link(location, member.target or ".")
             self._links[location] = member.target
@@ -104,7 +126,7 @@ class Unpacker:
                 self.size += len(block)
                 file.job.progress(self.size, None, "bytes unpacked")
             file.set_permissions(member.permissions & 0o777 | 0o400)
-            file.seal()
+            file.seal(None if member.modified is None else int(member.modified * 1e9))
 
     def _check_link(self, link: Location, target: str) -> None:
         """By really following it, since links that each look harmless can lead out together."""
@@ -121,14 +143,17 @@ class Unpacker:
         if change.cursor.info(self._destination) is None:
             change.put(self._destination, self._staged, replace=False)
             return
+        change.lock()
+        targets = {self._staged: self._destination}
         for folder, listing in trees.walk(self._cursor, self._staged, None):
             merged = []
             for name in listing.names():
-                target = (*self._destination, *folder[len(self._staged) :], name)
-                if (present := change.look(target)) is None:
+                target, present = resolve(change.cursor, targets[folder], name, follow=False)
+                if present is None:
                     change.put(target, (*folder, name), replace=False)
                 elif present.kind is Kind.FOLDER and (*folder, name) in self._folders:
                     merged.append(name)
+                    targets[(*folder, name)] = target
                 else:
                     raise Conflict(f"{change.show(target)} already exists, so nothing was unpacked. Name a new folder.")
             listing.folders = merged

@@ -37,9 +37,9 @@ class EditableText:
 
     def _to_utf8(self, data: bytes) -> bytes:
         codec = self.encoding.codec
+        if codec == "utf-8":
+            return data
         try:
-            if codec == "utf-8" and (data.isascii() or data.decode()):
-                return data
             text = data.decode(codec)
             if text.encode(codec) == data:
                 return text.encode()
@@ -56,7 +56,10 @@ def encode_addition(file: File, path: str, text: str, encoding: str | None) -> t
     size = 8192 if text.isascii() else BLOCK_BYTES
     head, tail = file.read(0, size), file.read(max(size, file.size - size), size)
     refuse_document(path, head)
-    if tail and not declared(head, encoding) and b"\0" not in head:
+    # A byte order mark overrules the caller, whose word would leave the file in two encodings.
+    if marked := declared(head, None):
+        return encode(text, marked.codec), marked
+    if tail and not encoding and b"\0" not in head:
         head = head[: head.rfind(b"\n") + 1] + tail.partition(b"\n")[2].replace(b"\0", b"")
     found = _encoding_of(head, path, encoding)
     return encode(text, found.codec), found

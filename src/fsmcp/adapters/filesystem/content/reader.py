@@ -85,9 +85,9 @@ class TextReader:
         notes = []
         if self.converted_from:
             notes.append(f"{self.path} was converted from {self.converted_from}. Line numbers are those of this text.")
-        if self._guess:
+        if self.encoding.guessed:
             notes.append(
-                f"{self.path} is not UTF-8, and was read as {self._guess.codec}, a guess. Pass encoding to override it."
+                f"{self.path} is not UTF-8, and was read as {self.encoding.codec}, a guess. To override, pass encoding."
             )
         if self._lossy:
             notes.append(f"Bytes that are not valid {self.encoding.codec} are shown as \ufffd.")
@@ -96,5 +96,7 @@ class TextReader:
     def _guess_encoding(self, piece: bytes) -> Encoding:
         # From the file's start where that will do, so that every range of a file is read alike.
         start = self._read(0, BLOCK_BYTES)
-        guess = detect(start if self.size <= BLOCK_BYTES else start[: start.rfind(b"\n") + 1])
-        return guess if guess.guessed else detect(piece)
+        if self.size <= BLOCK_BYTES:
+            return detect(start)
+        start = start[: start.rfind(b"\n") + 1]
+        return detect(piece if start.isascii() else start)

@@ -49,11 +49,11 @@ class Books:
                 for step in record.steps:
                     step.apply(hands)
                 hands.sync()
-            if logged:
-                resized = any(isinstance(step, Resize) for step in record.steps)
-                self._log.append(record.id, record.encode() if resized else line)
-            else:
-                self._strike_out(line)
+                if logged:
+                    resized = any(isinstance(step, Resize) for step in record.steps)
+                    self._log.append(hands.far, record.id, record.encode() if resized else line)
+                else:
+                    self._strike_out(line)
         except Unsettled:
             # The next holder of the lock goes by what the volume turns out to hold.
             raise

@@ -23,9 +23,10 @@ def plan_undo(change: Change, wanted: Callable[[Record], bool], *, force: bool) 
     # After an undo and its undo, it is the last of them that holds the old content.
     change.undoes = latest.id
     reverser = _Reverser(change, record.id, force)
-    slots = {step.target: step.kept for step in latest.steps if step.kept}
+    keepers = {step.target: step for step in latest.steps if step.kept}
     for step in reversed(record.steps):
-        reverser.reverse(replace(step, kept=slots.get(step.target, step.kept)) if step.kept else step)
+        keeper = keepers.get(step.target, step)
+        reverser.reverse(replace(step, kept=keeper.kept, before=keeper.before) if step.kept else step)
     if not change.steps:
         raise Conflict(f"There is nothing left to undo: what change {record.id} made is gone.")
     made = {step.target for link in chain[::2] for step in link.steps if type(step) is MakeParent}
@@ -59,8 +60,8 @@ class _Reverser:
         if isinstance(step, MakeParent):
             return
         change, present = self._change, self._present(step)
-        if step.kept and change.own.info(step.kept) is None:
-            raise NotFound(f"Change {self._id} cannot be undone: its copy of {change.show(step.target)} is gone.")
+        if step.kept:
+            self._check_copy(step, change.own.info(step.kept))
         if isinstance(step, Move) and step.source and present:
             if change.look(step.source):
                 self._object(step.source, "has been taken by something else")
@@ -71,6 +72,17 @@ class _Reverser:
             change.put(step.target, step.kept, replace=True)
         elif isinstance(step, Resize):
             self._resize(step, present)
+
+    def _check_copy(self, step: Step, copy: Info | None) -> None:
+        path = self._change.show(step.target)
+        if copy is None:
+            raise NotFound(f"Change {self._id} cannot be undone: its copy of {path} is gone.")
+        # The copy is the old file itself, which another hard link or an open handle can still write to.
+        if isinstance(step, Put) and copy.kind is Kind.FILE and copy.mark != step.before and not self._force:
+            raise Conflict(
+                f"The copy of {path} that change {self._id} kept has been changed since, through another link to it. "
+                "To have it back as it is now, pass force: true."
+            )
 
     def _present(self, step: Step) -> Info | None:
         present = self._change.look(step.target)

@@ -19,6 +19,7 @@ class ContentSearch:
         self._query = query
         self._cut: list[str] = []
         self._failures: list[str] = []
+        self._binaries = 0
         self._guessed: dict[Location, None] = {}
         self._converted: dict[Location, None] = {}
 
@@ -51,6 +52,8 @@ class ContentSearch:
             notes.append(f"Converted to text, with the line numbers that read_file gives: {some([*self._converted])}.")
         if self._guessed:
             notes.append(f"Not UTF-8, so their encoding was guessed: {some([*self._guessed])}.")
+        if self._binaries:
+            notes.append(f"Passed over {counted(self._binaries, 'binary file')} whose bytes might match.")
         if self._failures:
             notes.append(
                 f"Not searched, {counted(len(self._failures), 'document')}: {' '.join(self._failures[:MAX_NAMED])}"
@@ -63,7 +66,9 @@ class ContentSearch:
         except FileError as error:
             if location == self._selection.top:
                 raise
-            if not isinstance(error, NotText):
+            if isinstance(error, NotText):
+                self._binaries += 1
+            else:
                 self._failures.append(str(error))
             return
         for line in matching_lines(reader, self._query, context):
@@ -72,3 +77,6 @@ class ContentSearch:
             elif reader.encoding.guessed:
                 self._guessed[location] = None
             yield line
+        # A wrong guess could be why nothing was found.
+        if reader.encoding.guessed and not self._query.is_ascii:
+            self._guessed[location] = None

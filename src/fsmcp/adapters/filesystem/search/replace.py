@@ -30,6 +30,7 @@ class Replacement:
         self.counts: dict[str, int] = {}
         self.diffs: list[str] = []
         self.diffs_are_whole = True
+        self.matched_unchanged = False
 
     def plan(self, include: Sequence[str], change: Change | None) -> Self:
         """Without a change it only reports. One file is in memory at a time."""
@@ -38,7 +39,7 @@ class Replacement:
             for location, file in files:
                 try:
                     text = self._revise(location, file)
-                    stored = text.stored() if text and text.changed else None
+                    stored = text.stored() if text else None
                 except NotText:
                     if location == self._selection.top:
                         raise
@@ -71,9 +72,10 @@ class Replacement:
         for splice in self._query.replacements(text.revision.flat, self._template):
             splices.append(splice)
             check_count(len(splices))
-        if not splices:
-            return None
         text.revision.replace(splices)
+        if not text.changed:
+            self.matched_unchanged |= bool(splices)
+            return None
         self.counts[path] = len(splices)
         self._guessed += [location] * text.encoding.guessed
         if self.diffs_are_whole:

@@ -29,6 +29,7 @@ class Selection:
         self._rules: dict[Location, IgnoreRules] = {}
         self._rule_depths: list[int] = []
         """Shallowest first, since deeper rules overrule."""
+        self._include_missed = False
         self._ignored = 0
         self._first_ignored: list[Location] = []
         if gitignore:
@@ -62,17 +63,21 @@ class Selection:
 
     def files(self, include: Sequence[str]) -> Iterator[tuple[Location, list[str]]]:
         """Regular files, folder by folder. If the top is a file, that is the only one."""
-        wanted = Globs(include)
+        wanted = Globs(include, contents=True)
         if (info := self.workspace.cursor.info(self.top)) and info.kind is not Kind.FOLDER:
             self.workspace.require_file(self.top, info)
             yield self.top[:-1], [self.top[-1]]
             return
+        self._include_missed = bool(wanted)
         for folder, listing in self.walk():
             if names := wanted.select(self.prefix(folder), listing.files) if wanted else listing.files:
+                self._include_missed = False
                 yield folder, names
 
     def notes(self) -> list[str]:
         notes = []
+        if self._include_missed:
+            notes.append("No file matches include, so none was read. It is a list, such as ['*.py', 'docs/**/*.md'].")
         if self._ignored:
             notes.append(
                 f"Skipped {counted(self._ignored, 'entry', 'entries')} that .gitignore names, or .git "

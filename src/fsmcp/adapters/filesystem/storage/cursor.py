@@ -197,11 +197,13 @@ class Cursor:
             os.close(handle)
 
     def list(self, folder: Location) -> Listing:
-        batches = []
+        batches: list[Listing] = []
+        size = 0
         for batch in self.batches(folder):
+            if batches:
+                size += SCAN_BATCH * BYTES_PER_ENTRY + len("".join(batch.folders + batch.files + batch.others))
+                self.job.reserve(size)
             batches.append(batch)
-            if len(batches) > 1:
-                self.job.reserve(len(batches) * SCAN_BATCH * BYTES_PER_ENTRY)
         if len(batches) == 1:
             return batches[0]
         # Merged in Python: one sort of a million names would hold up every other thread until it ends.

@@ -31,25 +31,24 @@ class Log:
         """Where a change keeps what it displaced from `target`."""
         return *self._volume.state_beside(target), HISTORY, str(segment_of(change_id)), f"{change_id}.{number}"
 
-    def append(self, change_id: int, line: bytes) -> None:
+    def append(self, cursor: Cursor, change_id: int, line: bytes) -> None:
         """Only under the ledger's lock: appends from several NFS clients at once are not atomic."""
         location = _log_of(segment_of(change_id))
-        with self._volume.own_cursor() as cursor:
-            make_state_folder(cursor, location[:-1])
-            with cursor.open(location, os.O_RDWR | os.O_CREAT, 0o600) as file:
-                # A line that a crash left unfinished must not swallow this one.
-                torn = file.size and os.pread(file.descriptor, 1, file.size - 1) != b"\n"
-                data, offset = b"\n" * bool(torn) + line + b"\n", file.size
-                try:
-                    while data:
-                        written = os.pwrite(file.descriptor, data, offset)
-                        data, offset = data[written:], offset + written
-                    sync_data(file.descriptor)
-                    if not file.size:
-                        cursor.sync(location[:-1])
-                except OSError:
-                    _take_back(file)
-                    raise
+        make_state_folder(cursor, location[:-1])
+        with cursor.open(location, os.O_RDWR | os.O_CREAT, 0o600) as file:
+            # A line that a crash left unfinished must not swallow this one.
+            torn = file.size and os.pread(file.descriptor, 1, file.size - 1) != b"\n"
+            data, offset = b"\n" * bool(torn) + line + b"\n", file.size
+            try:
+                while data:
+                    written = os.pwrite(file.descriptor, data, offset)
+                    data, offset = data[written:], offset + written
+                sync_data(file.descriptor)
+                if not file.size:
+                    cursor.sync(location[:-1])
+            except OSError:
+                _take_back(file)
+                raise
 
     def read(self, segment: int, job: Job, *, backwards: bool) -> Iterator[bytes]:
         """Runs of whole lines. A change of many files is a long line, and a thousand of those may not fit in memory."""

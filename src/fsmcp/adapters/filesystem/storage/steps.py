@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 
 from fsmcp.adapters.filesystem.names import Location
 from fsmcp.adapters.filesystem.storage.files import Info, Kind
+from fsmcp.adapters.filesystem.storage.reserved import STATE_FOLDER
 from fsmcp.adapters.filesystem.storage.state import make_state_folder
 from fsmcp.adapters.filesystem.storage.volume import Volume
 
@@ -71,7 +72,8 @@ class Hands:
     def sync(self) -> None:
         for folder in self._touched:
             with suppress(FileNotFoundError, NotADirectoryError):
-                self.near.sync(folder)
+                # Each cursor is most likely there already.
+                (self.far if STATE_FOLDER in folder else self.near).sync(folder)
         self._touched.clear()
 
 

@@ -32,7 +32,7 @@ def unified_diff(revision: Revision, path: str, max_bytes: int, prefix: bytes = 
         if not (whole := (room := room - len(hunk)) >= 0):
             break
         parts.append(hunk)
-    return b"".join(parts).decode() if len(parts) > 1 else "", whole
+    return b"".join(parts).decode(errors="replace") if len(parts) > 1 else "", whole
 
 
 def _hunks(revision: Revision, prefix: bytes, room: int) -> Iterator[bytes]:

@@ -3,6 +3,8 @@
 This runs only in the converter process, and each library is loaded when its format first turns up.
 """
 
+import re
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, time
 from typing import Any, BinaryIO
@@ -14,6 +16,7 @@ _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallba
 _WORD_CHARACTERS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
 _WORD_UNSEEN = {_FALLBACK, f"{_WORD}pPr", f"{_WORD}del", f"{_WORD}moveFrom"}
 _WORD_EXTRAS = ("header", "footer", "footnotes", "endnotes", "comments")
+_VALUELESS_CELL = re.compile(rb' t="e"|</f>(?:<v ?/>|<v></v>)?</c>')
 _OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
@@ -37,8 +40,9 @@ def _pdf(file: BinaryIO) -> Iterator[str]:
     try:
         for number, page in enumerate(document, 1):
             yield f"--- Page {number} of {len(document)} ---"
-            # PDFium marks a hyphen that ends a line with a character of its own.
-            text = page.get_textpage().get_text_range().replace("\ufffe", "-").replace("\x02", "-")
+            # PDFium marks a hyphen that ends a line. Inside a word it goes, so that the word can be found.
+            text = re.sub("(?<=[a-z])[\ufffe\x02](?=[a-z])", "", page.get_textpage().get_text_range())
+            text = text.replace("\ufffe", "-").replace("\x02", "-")
             yield from (
                 text.splitlines() if text.strip() else ["[This page has no text. It may be a scan or a picture.]"]
             )
@@ -58,6 +62,11 @@ def _xlsx(file: BinaryIO) -> Iterator[str]:
             yield "[This sheet has no text.]"
         else:
             yield from (_row(map(_cell, row)) for row in sheet.iter_rows() if any(cell != "" for cell in row))
+    workbook.close()
+    with zipfile.ZipFile(file) as package:
+        sheets = (package.read(name) for name in package.namelist() if re.search(r"worksheets/[^/]+\.xml$", name))
+        if valueless := sum(len(_VALUELESS_CELL.findall(sheet)) for sheet in sheets):
+            yield f"[Cells shown empty that hold an error, or a formula whose value was not saved: {valueless}.]"
 
 
 def _cell(value: object) -> str:
@@ -65,7 +74,7 @@ def _cell(value: object) -> str:
         return str(value).upper()
     if isinstance(value, float):
         # Excel shows 15 digits. The rest is noise from binary fractions.
-        return f"{value:.15g}"
+        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else f"{value:.15g}"
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     return str(value)
@@ -98,13 +107,25 @@ def _word_blocks(parent: Any) -> Iterator[str]:
     """From the XML, since python-docx's own text leaves out tracked insertions, form fields and text boxes."""
     for element in parent:
         if element.tag == f"{_WORD}tbl":
-            rows = ([" ".join(_word_blocks(c)) for c in _word_parts(row, "tc")] for row in _word_parts(element, "tr"))
-            yield from _table(rows)
+            yield from _table(map(_word_cells, _word_parts(element, "tr")))
         elif element.tag == f"{_WORD}p":
             if text := "".join(_word_text(element)).strip():
                 yield from (_word_prefix(element) + text).splitlines()
         elif element.tag not in _WORD_UNSEEN:
             yield from _word_blocks(element)
+
+
+def _word_cells(row: Any) -> Iterator[str]:
+    """Merged and absent cells keep their columns, so that each figure stays under its heading."""
+    yield from [""] * int(_word_value(row, "trPr", "gridBefore") or 0)
+    for cell in _word_parts(row, "tc"):
+        yield " ".join(_word_blocks(cell))
+        yield from [""] * (int(_word_value(cell, "tcPr", "gridSpan") or 1) - 1)
+
+
+def _word_value(element: Any, properties: str, name: str) -> str:
+    found = element.find(f"{_WORD}{properties}/{_WORD}{name}")
+    return str(found.get(f"{_WORD}val", "")) if found is not None else ""
 
 
 def _word_parts(parent: Any, name: str) -> Iterator[Any]:
@@ -118,6 +139,8 @@ def _word_parts(parent: Any, name: str) -> Iterator[Any]:
 def _word_text(parent: Any) -> Iterator[str]:
     for element in parent:
         if element.tag not in _WORD_UNSEEN:
+            if element.tag == f"{_WORD}r" and _word_value(element, "rPr", "vertAlign") == "superscript":
+                yield "^"
             is_text = str(element.tag).endswith("}t")
             yield (
                 element.text or ""
@@ -128,8 +151,7 @@ def _word_text(parent: Any) -> Iterator[str]:
 
 
 def _word_prefix(paragraph: Any) -> str:
-    style = paragraph.find(f"{_WORD}pPr/{_WORD}pStyle")
-    name: str = style.get(f"{_WORD}val", "") if style is not None else ""
+    name = _word_value(paragraph, "pPr", "pStyle")
     if name.startswith("Heading") and name[-1].isdecimal():
         return "#" * int(name[-1]) + " "
     return "- " if name.startswith("List") or paragraph.find(f"{_WORD}pPr/{_WORD}numPr") is not None else ""

@@ -1,13 +1,15 @@
 """How a file's bytes stand for text."""
 
 import codecs
+import re
+from itertools import islice
 from typing import NamedTuple
 
 import chardetng_py
 
 from fsmcp.adapters.filesystem.errors import FileError
 
-GUESS_BYTES = 16 * 1024
+GUESS_WORDS = 5000
 
 
 class Encoding(NamedTuple):
@@ -25,6 +27,8 @@ UTF8 = Encoding("utf-8")
 _MARKED = tuple(Encoding(c, "\ufeff".encode(c)) for c in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"))
 WIDE_MARKS = tuple(encoding.bom for encoding in _MARKED[:-1])
 
+# With the byte after each high one, which in East Asian encodings is part of the character.
+_WORD_BEYOND_ASCII = re.compile(rb"(?:(?<![A-Za-z])[A-Za-z]*+)?(?:[\x80-\xff][0-~]?[A-Za-z]*+)++")
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
 # The detector uses the web's names, which stand for these wider codecs.
 _WEB_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "big5hkscs", "windows-874": "cp874"}
@@ -49,15 +53,15 @@ def declared(head: bytes, name: str | None) -> Encoding | None:
 
 
 def detect(data: bytes) -> Encoding:
-    """UTF-8 text is UTF-8. Anything else is a guess, from the lines where it stops being so."""
-    try:
-        if not data.isascii():
-            data.decode()
+    """UTF-8 text is UTF-8, also with a few bad bytes, as in a log that was cut. Anything else is a guess."""
+    if data.isascii():
         return UTF8
-    except UnicodeDecodeError as error:
-        start = max(data.rfind(b"\n", 0, error.start) + 1, error.start - GUESS_BYTES // 2)
-    end = data.find(b"\n", start + GUESS_BYTES, start + 4 * GUESS_BYTES) + 1 or start + 4 * GUESS_BYTES
-    name = chardetng_py.detect(data[start:end])
+    valid = data.decode(errors="ignore")
+    if len(data) - len(valid.encode()) <= len(valid) - len(valid.encode("ascii", "ignore")):
+        return UTF8
+    # Each word once, or a column of prices would count as proof of some script. The hint favours cp1252 in a doubt.
+    words = dict.fromkeys(word[0] for word in islice(_WORD_BEYOND_ASCII.finditer(data), GUESS_WORDS))
+    name = chardetng_py.detect(b" ".join(words) + b" ", tld=b"uk")
     return Encoding(codec_named(_WEB_NAMES.get(name, name)), guessed=True)
 
 

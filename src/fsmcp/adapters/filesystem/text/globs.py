@@ -54,12 +54,16 @@ class PathMatcher:
 class Globs(PathMatcher):
     """A caller's patterns. One without `/` matches a name at any depth, and one with `/` the whole path."""
 
-    def __init__(self, patterns: Iterable[str], *, bare_words: bool = False) -> None:
+    def __init__(self, patterns: Iterable[str], *, bare_words: bool = False, contents: bool = False) -> None:
+        """`bare_words` match part of a name. With `contents`, a folder that is named brings all that it holds."""
         expressions: list[str] = []
         for pattern in filter(None, patterns):
             if bare_words and not set(pattern) & set("*?[{/"):
                 pattern = f"*{pattern}*"
-            expressions += map(translate, _alternatives(pattern))
+            for alternative in _alternatives(pattern):
+                expressions.append(translate(alternative, own_brackets=True))
+                if contents and "*" not in alternative.rstrip("/").rpartition("/")[2]:
+                    expressions.append(expressions[-1].removesuffix("?") + ".+")
             if len(expressions) > MAX_ALTERNATIVES:
                 raise FileError(f"There are more than {MAX_ALTERNATIVES:,} patterns. Use fewer, with wildcards.")
         super().__init__(expressions, ignore_case=True)
@@ -74,12 +78,21 @@ def _alternatives(pattern: str) -> list[str]:
         raise FileError(f"A pattern's braces make more than {MAX_ALTERNATIVES:,} patterns. Use wildcards.") from None
 
 
-def translate(pattern: str) -> str:
-    """An RE2 expression for a path in which a folder ends in `/`."""
+def translate(pattern: str, *, own_brackets: bool = False) -> str:
+    """An RE2 expression for a path in which a folder ends in `/`.
+
+    With `own_brackets` a class also matches its own text, so that a path such as `app/[id]/page.tsx` matches itself.
+    """
     body = unicodedata.normalize("NFC", pattern).rstrip("/")
     start = "" if "/" in body else "(?:.*/)?"
     body = body.removeprefix("./").lstrip("/")
-    return start + "".join(map(_translate_token, _TOKEN.finditer(body))) + ("/" if pattern.endswith("/") else "/?")
+    parts = (
+        f"(?:{_translate_token(token)}|{re2.escape(token[0])})"
+        if own_brackets and token["set"]
+        else _translate_token(token)
+        for token in _TOKEN.finditer(body)
+    )
+    return start + "".join(parts) + ("/" if pattern.endswith("/") else "/?")
 
 
 def _translate_token(token: re.Match[str]) -> str:

@@ -1,5 +1,8 @@
 """Fits new text to a file's indentation, going by how the old text was quoted."""
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 TAB_WIDTH = 4
 
 
@@ -8,15 +11,18 @@ def reindent(new: bytes, quoted: list[bytes], actual: list[bytes]) -> bytes:
     pairs = [(_indent(given), _indent(real)) for given, real in zip(quoted, actual, strict=True) if given.strip()]
     if all(given == real for given, real in pairs):
         return new
+    if not pairs[0][0] and pairs[1:] and all(given == real != b"" for given, real in pairs[1:]):
+        # The quote began at the first line's text, and is exact from there on.
+        return pairs[0][1] + new if new.strip() else new
     by_line = {given.rstrip(): _indent(real) for given, real in zip(quoted, actual, strict=True)}
     by_indent = dict(reversed(pairs))
     # A quote may have lost its nesting, and then only a line's position says where it belongs.
     ambiguous = {given for given, real in pairs if by_indent[given] != real}
-    given_span, real_span = (
-        max(widths) - min(widths) for widths in ([*map(_width, side)] for side in zip(*pairs, strict=True))
-    )
-    scale = real_span / given_span if given_span and real_span else 1
     tabs = any(b"\t" in real for _, real in pairs)
+    given_step, real_step = (_step(side) for side in zip(*pairs, strict=True))
+    if tabs and not real_step:
+        given_step, real_step = _step(_indent(line) for line in new.split(b"\n") if line.strip()), TAB_WIDTH
+    scale = real_step / given_step if given_step and real_step else 1
 
     def fit(number: int, line: bytes) -> bytes:
         indent = _indent(line)
@@ -39,3 +45,8 @@ def _indent(line: bytes) -> bytes:
 
 def _width(indent: bytes) -> int:
     return len(indent.expandtabs(TAB_WIDTH))
+
+
+def _step(indents: Iterable[bytes]) -> int:
+    """The width of one level, or 0 if all are on the same."""
+    return min((deeper - width for width, deeper in pairwise(sorted({*map(_width, indents)}))), default=0)

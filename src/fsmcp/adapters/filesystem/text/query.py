@@ -16,8 +16,9 @@ STEPS_PER_CHECKPOINT = 20_000_000
 
 # RE2's own `\b` knows only ASCII, so it would find "caf" in "café".
 _WHOLE_WORD = rb"(?:^|[^\pL\pN\pM_])(%b)(?:$|[^\pL\pN\pM_])"
-_TEMPLATE_PART = re.compile(rb"\\g<(\w+)>|\\(\d\d?)|\$\{(\w+)\}|\$(\d\d?)|\\([nt\\$])")
-_ESCAPES = {b"n": b"\n", b"t": b"\t", b"\\": b"\\", b"$": b"$"}
+_TEMPLATE_PART = re.compile(rb"\\g<(\w+)>|\\(\d\d?)|\$\{(\w+)\}|\$(\d\d?)|\\([nrt\\$])")
+_MEANS_ANY_CHARACTER = re.compile(r"\(\?[imU]*s|\[\\s\\S\]|\[\\S\\s\]")
+_ESCAPES = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"\\": b"\\", b"$": b"$"}
 
 
 def compile_pattern(pattern: bytes, *, ignore_case: bool = False, multiline: bool = False) -> Any:
@@ -50,9 +51,12 @@ class Query:
             raise FileError(f"The query must be 1 to {MAX_QUERY_LENGTH:,} characters long.")
         # Only a query that names a line break crosses one, or `\s+$` would swallow blank lines.
         self.multiline = "\n" in text or (regex and _names_line_break(text))
+        self.multiline |= bool(regex and across_lines and _MEANS_ANY_CHARACTER.search(text))
         if self.multiline and not across_lines:
             raise FileError("The search is line by line. Search for one line, and pass context to see those around it.")
         self._regex = regex
+        self._text = text
+        self.is_ascii = text.isascii()
         self._group = int(whole_word)
         source = text.encode() if regex else b"|".join(map(re2.escape, spellings(text)))
         try:
@@ -67,6 +71,7 @@ class Query:
             ) from None
         self._checkpoint = checkpoint
         self._window = STEPS_PER_CHECKPOINT // self._pattern.programsize
+        self._stretch = (b"", 0, -1)
         self.needles = Needles(
             text if regex else unicodedata.normalize("NFC", text), regex=regex, ignore_case=ignore_case
         )
@@ -80,7 +85,9 @@ class Query:
         while position <= len(data) and (match := self._search(data, position, len(data))):
             start, end = match.span(self._group)
             # As in sed: no empty match right after another match, and no line after the last line end.
-            if start < end or (start != last_end and (start < len(data) or data[-1:] not in b"\n")):
+            counts = start < end or (start != last_end and (start < len(data) or data[-1:] not in b"\n"))
+            # `\B` and `\C` can match between the bytes of one character.
+            if counts and next_character(data, start) == start and next_character(data, end) == end:
                 yield start, end, b"".join(part if isinstance(part, bytes) else match[part] or b"" for part in template)
             last_end = end
             position = end if start < end else next_character(data, end + 1)
@@ -89,7 +96,10 @@ class Query:
         """Some whole lines at a time."""
         while True:
             self._checkpoint()
-            stop = -1 if self.multiline else data.find(b"\n", start + self._window, end)
+            # Remembered, or each match on one long line would look for its end again.
+            if not (self._stretch[0] is data and self._stretch[1] <= start <= self._stretch[2] % (end + 1)):
+                self._stretch = data, start, -1 if self.multiline else data.find(b"\n", start + self._window, end)
+            stop = self._stretch[2]
             if (match := self._pattern.search(data, start, end if stop < 0 else stop)) or stop < 0:
                 return match
             start = stop + 1
@@ -98,6 +108,10 @@ class Query:
         """Text and group numbers. Only a regex's replacement has any special characters."""
         text = replacement.replace("\r\n", "\n").encode()
         if not self._regex:
+            if "\n" in self._text and text == self._text.encode():
+                raise FileError(
+                    "Each file keeps its own line ends here. To convert them, use edit_file with replaceAll."
+                )
             return [text]
         groups = {b"%d" % n: n + self._group for n in range(self._pattern.groups + 1 - self._group)}
         groups |= self._pattern.groupindex

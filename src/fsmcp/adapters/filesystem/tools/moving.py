@@ -59,6 +59,11 @@ def _ends(workspace: Workspace, args: Transfer, *, follow: bool) -> tuple[Locati
         raise Denied("The workspace root cannot be moved. Name what is inside it.")
     if present and present.identity == info.identity:
         raise Conflict(f"The source and the destination are the same {info.kind}. Choose another destination.")
+    if present and present.kind is not Kind.FOLDER and args.destination.endswith("/"):
+        raise Conflict(
+            f"{shown(args.destination)} ends in '/', but {path} is a {present.kind}, not a folder. "
+            "Give the full new path, including the name."
+        )
     is_folder = present.kind is Kind.FOLDER if present else args.destination.endswith("/")
     if is_folder and (info.kind is not Kind.FOLDER or (present and not args.overwrite)):
         inside = workspace.show((*target, *source[-1:]))

@@ -109,7 +109,8 @@ def replace_in_files(workspace: Workspace, args: ReplaceInFiles) -> Content:
         )
     )
     if not done.counts:
-        return with_notes(NO_MATCHES, done.notes())
+        same = "Nothing needed to change: each match is the same as its replacement."
+        return with_notes(same if done.matched_unchanged else NO_MATCHES, done.notes())
     total = f"{counted(sum(done.counts.values()), 'match', 'matches')} in {counted(len(done.counts), 'file')}"
     summary = f"Would replace {total}. This was a dry run." if args.dry_run else f"Replaced {total}. {receipt(record)}"
     counts = [f"{path}: {count}" for path, count in done.counts.items()]

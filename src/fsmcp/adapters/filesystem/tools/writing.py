@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -11,21 +12,26 @@ from fsmcp.adapters.filesystem.content.editable import EditableText, encode_addi
 from fsmcp.adapters.filesystem.errors import Conflict, FileError
 from fsmcp.adapters.filesystem.history.change import Change, Stale
 from fsmcp.adapters.filesystem.names import Location, counted
-from fsmcp.adapters.filesystem.storage.files import Kind
+from fsmcp.adapters.filesystem.storage.files import File, Kind
 from fsmcp.adapters.filesystem.text.edits import apply_edit
 from fsmcp.adapters.filesystem.text.encoding import Encoding, codec_named, encode
 from fsmcp.adapters.filesystem.tools.common import DryRun, EncodingName, FilePath, FolderPath, receipt, with_notes
 from fsmcp.adapters.filesystem.workspace import Workspace
 from fsmcp.wrapper import Arguments, Content, Effect, tool
 
+MAX_INDENTATION_BYTES = 4 * 1024 * 1024
+
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, str):
         return value
     try:
-        return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode() + "\n" * isinstance(value, dict | list)
+        compact, indented = orjson.dumps(value), orjson.dumps(value, option=orjson.OPT_INDENT_2)
     except TypeError:
         raise ValueError("it is nested too deeply. Send it as a string") from None
+    # Indenting what is nested very deeply would multiply its size by hundreds.
+    text = indented if len(indented) <= len(compact) + MAX_INDENTATION_BYTES else compact
+    return text.decode() + "\n" * isinstance(value, dict | list)
 
 
 class WriteFile(Arguments):
@@ -56,7 +62,7 @@ def write_file(workspace: Workspace, args: WriteFile) -> Content:
                     data, encoding = encode_addition(file, path, args.content, args.encoding)
                     notes[:] = _guess_note(path, encoding) if not args.content.isascii() else []
                 if data:
-                    change.append(location, change.stage_bytes(location, data), same_as=file.info)
+                    _append(change, location, file, data)
         else:
             if not is_binary:
                 refuse_document(path)
@@ -73,6 +79,18 @@ def write_file(workspace: Workspace, args: WriteFile) -> Content:
 
     summary, record = workspace.change(plan)
     return with_notes(f"{summary} {receipt(record)}", notes)
+
+
+def _append(change: Change, location: Location, file: File, data: bytes) -> None:
+    if file.info.status.st_nlink == 1:
+        change.append(location, change.stage_bytes(location, data), same_as=file.info)
+        return
+    # Another name shares these bytes, perhaps in the history or in another workspace, and must not change with them.
+    with change.stage_file(location, file.size) as (staged, copy):
+        for block in chain(file.blocks(), [data]):
+            copy.write(block)
+        copy.seal()
+    change.put(location, staged, replace=True, unchanged=file.info)
 
 
 def _version(change: Change, location: Location) -> object:
