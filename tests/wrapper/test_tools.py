@@ -145,3 +145,12 @@ def test_a_route_gets_its_sessions_state_and_its_errors_become_statuses(server):
     assert server.get("/notes/state", headers={"mcp-session-id": "gone"}).status_code == 404
     missing = server.get("/notes/z")
     assert (missing.status_code, missing.json()["error"]["message"]) == (404, "No such note.")
+
+
+@pytest.mark.parametrize("revision", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"])
+def test_a_plain_call_gets_the_reply_that_the_sdks_kernel_would_give(server, revision):
+    client = server.client().initialize(protocolVersion=revision)
+    for text in ("blocks", "refuse", "surrogate"):
+        params = {"name": "odd", "arguments": {"text": text}}
+        through_kernel = client.request("tools/call", params | {"_meta": {"example.com/trace": "1"}})
+        assert client.request("tools/call", params)["result"] == through_kernel["result"]

@@ -59,10 +59,14 @@ class Kernel:
     async def answer(self, exchange: Exchange, revision: str) -> Reply:
         """Raises only a `Refusal` that carries a challenge, since that needs an HTTP status of its own."""
         message = exchange.message
-        # Only `initialize` changes its connection, so all other requests can share one.
-        runner = self._runner(revision) if message.method == "initialize" else self._runners[revision]
         try:
-            result = await runner.on_request(cast(Any, exchange), message.method, message.params)
+            # The SDK would find nothing to refuse or reshape in these, and takes a quarter of a small call to do so.
+            if revision in HANDSHAKE_PROTOCOL_VERSIONS and (plain := message.plain_call):
+                result = await self.toolbox.call(exchange, *plain)
+            else:
+                # Only `initialize` changes its connection, so all other requests can share one.
+                runner = self._runner(revision) if message.method == "initialize" else self._runners[revision]
+                result = await runner.on_request(cast(Any, exchange), message.method, message.params)
         except MCPError as error:
             return failure(message.id, error.code, error.message, error.data)
         except ValidationError as error:
@@ -95,7 +99,8 @@ class Kernel:
     async def _call_tool(
         self, context: ServerRequestContext[Any, Any], params: types.CallToolRequestParams
     ) -> dict[str, Any]:
-        return await self.toolbox.call(_exchange(context), params.name, params.arguments or {})
+        result = await self.toolbox.call(_exchange(context), params.name, params.arguments or {})
+        return result | {"resultType": "complete"}
 
 
 def _exchange(context: ServerRequestContext[Any, Any]) -> Exchange:

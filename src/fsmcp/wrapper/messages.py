@@ -17,6 +17,8 @@ MAX_BATCH = 100
 
 Reply = dict[str, Any]
 
+_PLAIN_CALL_KEYS = frozenset({"name", "arguments", "_meta"})
+
 
 @dataclass(slots=True)
 class Message:
@@ -39,6 +41,15 @@ class Message:
     def has_envelope(self) -> bool:
         """Whether it names its own revision, as requests do from 2026-07-28 on."""
         return PROTOCOL_VERSION_META_KEY in self.meta and self.method != "initialize"
+
+    @property
+    def plain_call(self) -> tuple[str, dict[str, Any]] | None:
+        """The tool and its arguments, if this is a well-formed call that asks for nothing more than progress."""
+        if self.method != "tools/call" or not self.params or not self.params.keys() <= _PLAIN_CALL_KEYS:
+            return None
+        name, arguments, meta = self.params.get("name"), self.params.get("arguments", {}), self.params.get("_meta", {})
+        is_plain = meta == {} or (self.progress_token is not None and len(meta) == 1)
+        return (name, arguments) if is_plain and isinstance(name, str) and isinstance(arguments, dict) else None
 
     @property
     def cancelled_id(self) -> str | int | None:

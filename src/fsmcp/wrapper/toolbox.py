@@ -79,9 +79,9 @@ class Toolbox:
                 text = f"Error: {_explain(tool, error)}"
                 if tool.fail_closed:
                     raise MCPError(INVALID_PARAMS, text) from None
-                return {"content": _blocks(text), "isError": True, "resultType": "complete"}
+                return {"content": _blocks(text), "isError": True}
             succeeded = True
-            return {"content": content, "isError": False, "resultType": "complete"}
+            return {"content": content, "isError": False}
         finally:
             metrics.observe(name if tool else "unknown", succeeded, perf_counter() - started)
 
@@ -130,6 +130,6 @@ def _blocks(content: Content) -> list[dict[str, Any]]:
     return [
         {"type": "text", "text": block}
         if isinstance(block, str)
-        else block.model_dump(by_alias=True, exclude_none=True)
+        else block.model_dump(mode="json", by_alias=True, exclude_none=True)
         for block in content
     ]

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -54,7 +54,7 @@ class FilesystemAdapter(Adapter):
         self._services = Services(settings, volume, history, Documents())
         self.tools = [replace(tool, run=self._in_workspace(tool.run)) for tool in TOOLS]
         self.routes = FileRoutes(self._services).routes
-        self.resources = FileResources(self._workspace)
+        self.resources = FileResources(self._in_workspace)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -79,18 +79,13 @@ class FilesystemAdapter(Adapter):
         if self._fault:
             raise FileError(self._fault)
 
-    @contextmanager
-    def _workspace(self, call: Call) -> Iterator[Workspace]:
-        try:
-            with Workspace(self._services, call) as workspace:
-                yield workspace
-        except FileError as error:
-            raise (NotFoundError if isinstance(error, NotFound) else ToolError)(str(error)) from None
-
     def _in_workspace(self, function: Callable[[Workspace, Any], Any]) -> Callable[[Call, Any], Any]:
         def run(call: Call, arguments: Any) -> Any:
-            with self._workspace(call) as workspace:
-                return function(workspace, arguments)
+            try:
+                with Workspace(self._services, call) as workspace:
+                    return function(workspace, arguments)
+            except FileError as error:
+                raise (NotFoundError if isinstance(error, NotFound) else ToolError)(str(error)) from None
 
         return run
 

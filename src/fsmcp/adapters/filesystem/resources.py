@@ -2,8 +2,8 @@
 
 import base64
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from itertools import islice
+from typing import Any
 from urllib.parse import quote, unquote
 
 import mcp_types as types
@@ -14,7 +14,6 @@ from fsmcp.adapters.filesystem.names import Location
 from fsmcp.adapters.filesystem.storage import trees
 from fsmcp.adapters.filesystem.text.media import FILE_URI_PREFIX, file_uri, mime_type
 from fsmcp.adapters.filesystem.workspace import Workspace
-from fsmcp.wrapper import Call
 
 PAGE_SIZE = 500
 
@@ -29,38 +28,35 @@ class FileResources:
         ),
     )
 
-    def __init__(self, open_workspace: Callable[[Call], AbstractContextManager[Workspace]]) -> None:
-        self._open_workspace = open_workspace
+    def __init__(self, in_workspace: Callable[[Callable[[Workspace, Any], Any]], Callable[..., Any]]) -> None:
+        self.list = in_workspace(_list)
+        self.read = in_workspace(_read)
 
-    def list(self, call: Call, cursor: str | None) -> types.ListResourcesResult:
-        """The cursor is the last path given, so files that come and go between pages shift nothing."""
-        with self._open_workspace(call) as workspace:
-            last = (*workspace.root, *unquote(cursor or "", errors="surrogateescape").split("/"))
-            page = [*islice(_files_after(workspace, last), PAGE_SIZE + 1)]
-            paths = map(workspace.show, page[:PAGE_SIZE])
-            resources = [
-                types.Resource(name=path, uri=file_uri(path), mime_type=mime_type(path, "") or None) for path in paths
-            ]
-            more = "/".join(page[-2][len(workspace.root) :]) if len(page) > PAGE_SIZE else ""
-            return types.ListResourcesResult(
-                resources=resources, next_cursor=quote(more, errors="surrogateescape") or None
-            )
 
-    def read(self, call: Call, uri: str) -> types.ReadResourceResult:
-        with self._open_workspace(call) as workspace:
-            if not uri.startswith(FILE_URI_PREFIX):
-                raise NotFound(f"A file's URI is {FILE_URI_PREFIX} and then its path in the workspace.")
-            location = workspace.find_file(unquote(uri.removeprefix(FILE_URI_PREFIX), errors="backslashreplace"))
-            try:
-                with workspace.cursor.open(location) as file:
-                    reader = workspace.read_text(file, location)
-                    text = reader.decode(all_lines(reader, workspace.settings.max_read_bytes))
-            except NotText:
-                blob = base64.b64encode(workspace.read_bytes(location)).decode()
-                binary = types.BlobResourceContents(uri=uri, mime_type=mime_type(location[-1]), blob=blob)
-                return types.ReadResourceResult(contents=[binary])
-            kind = "text/plain" if reader.converted_from else mime_type(location[-1], "text/plain")
-            return types.ReadResourceResult(contents=[types.TextResourceContents(uri=uri, mime_type=kind, text=text)])
+def _list(workspace: Workspace, cursor: str | None) -> types.ListResourcesResult:
+    """The cursor is the last path given, so files that come and go between pages shift nothing."""
+    last = (*workspace.root, *unquote(cursor or "", errors="surrogateescape").split("/"))
+    page = [*islice(_files_after(workspace, last), PAGE_SIZE + 1)]
+    paths = map(workspace.show, page[:PAGE_SIZE])
+    resources = [types.Resource(name=path, uri=file_uri(path), mime_type=mime_type(path, "") or None) for path in paths]
+    more = "/".join(page[-2][len(workspace.root) :]) if len(page) > PAGE_SIZE else ""
+    return types.ListResourcesResult(resources=resources, next_cursor=quote(more, errors="surrogateescape") or None)
+
+
+def _read(workspace: Workspace, uri: str) -> types.ReadResourceResult:
+    if not uri.startswith(FILE_URI_PREFIX):
+        raise NotFound(f"A file's URI is {FILE_URI_PREFIX} and then its path in the workspace.")
+    location = workspace.find_file(unquote(uri.removeprefix(FILE_URI_PREFIX), errors="backslashreplace"))
+    try:
+        with workspace.cursor.open(location) as file:
+            reader = workspace.read_text(file, location)
+            text = reader.decode(all_lines(reader, workspace.settings.max_read_bytes))
+    except NotText:
+        blob = base64.b64encode(workspace.read_bytes(location)).decode()
+        binary = types.BlobResourceContents(uri=uri, mime_type=mime_type(location[-1]), blob=blob)
+        return types.ReadResourceResult(contents=[binary])
+    kind = "text/plain" if reader.converted_from else mime_type(location[-1], "text/plain")
+    return types.ReadResourceResult(contents=[types.TextResourceContents(uri=uri, mime_type=kind, text=text)])
 
 
 def _files_after(workspace: Workspace, last: Location) -> Iterator[Location]:

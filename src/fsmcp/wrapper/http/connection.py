@@ -1,14 +1,39 @@
-"""One HTTP connection: uvicorn's own, with the bounds that it lacks and a gentler end."""
+"""One HTTP connection: uvicorn's own, with the bounds that it lacks, fewer packets and a gentler end."""
 
 import asyncio
 import time
+from typing import cast
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from fsmcp.wrapper.http.wire import ARRIVED, JOIN_TWO_WRITES
+
 MAX_HEAD_BYTES = 64 * 1024
 FIRST_REQUEST_SECONDS = 2
 """How long a stopping server waits for the request that a new connection was opened for."""
+
+
+class _Outlet:
+    """The transport as a response sees it. Joining a head to its body saves a packet, and a sixth of a small call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._held: list[bytes] | None = None
+        self.close = transport.close
+        self.is_closing = transport.is_closing
+
+    def join_two_writes(self) -> None:
+        self._held = []
+
+    def write(self, data: bytes) -> None:
+        if self._held is None:
+            return self._transport.write(data)
+        self._held.append(data)
+        if len(self._held) == 2:
+            self._transport.writelines(self._held)
+            self._held = None
+        return None
 
 
 class Connection(HttpToolsProtocol):
@@ -18,6 +43,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._outlet = _Outlet(transport)
         self._expect_request(self.timeout_keep_alive)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -50,6 +76,8 @@ class Connection(HttpToolsProtocol):
         if not self._declining_upgrade:
             self._stop_timer()
             super().on_headers_complete()
+            self.cycle.transport = cast(asyncio.Transport, self._outlet)
+            self.scope["state"][JOIN_TWO_WRITES] = self._outlet.join_two_writes
             # Trailers go to this list, so that none can pass for a header that a proxy has checked.
             self.headers = []
 
@@ -59,6 +87,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if not self._declining_upgrade:
+            self.scope["state"][ARRIVED] = True
             super().on_message_complete()
 
     def shutdown(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from starlette.requests import ClientDisconnect
@@ -15,6 +16,10 @@ BODY_SECONDS = 30
 STALL_SECONDS = 30
 CHUNK_BYTES = 2 * 1024 * 1024
 JSON = b"application/json"
+
+# What the connection puts in the scope's state.
+ARRIVED = "fsmcp.arrived"
+JOIN_TWO_WRITES = "fsmcp.join_two_writes"
 
 _SINGLE_HEADERS = (b"authorization", b"x-workspace", b"mcp-session-id", b"origin", b"host")
 
@@ -48,8 +53,10 @@ class Wire:
     async def read_body(self, limit: int, claim: Claim) -> bytes | bytearray:
         declared = int(self.headers.get(b"content-length", 0))
         body = bytearray()
+        # Most bodies come with their headers, and a timer would cost more than reading them.
+        cannot_wait = ARRIVED in self.scope["state"] and 0 < declared <= FREE_BYTES
         try:
-            async with asyncio.timeout(BODY_SECONDS):
+            async with nullcontext() if cannot_wait else asyncio.timeout(BODY_SECONDS):
                 while (size := max(declared, len(body))) <= limit:
                     if size > FREE_BYTES:
                         await claim.hold(declared or limit)
@@ -103,6 +110,8 @@ class Wire:
             await self.end()
         else:
             self.started = True
+            if body and self.scope["method"] != "HEAD":
+                self.scope["state"][JOIN_TWO_WRITES]()
             await self._send({"type": "http.response.start", "status": status, "headers": headers + self.extra_headers})
             await self._send({"type": "http.response.body", "body": body})
 
