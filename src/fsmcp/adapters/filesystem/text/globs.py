@@ -28,7 +28,8 @@ _IN_SET = re.compile(r"(?P<syntax>\[:[a-z]+:\]|-)|.", re.DOTALL)
 class PathMatcher:
     def __init__(self, expressions: Sequence[str], *, ignore_case: bool = False) -> None:
         try:
-            source = f"(?m)^(?:{'|'.join(expressions)})$".encode()
+            # A run of lines is one match, since each costs more than the matching does. Only `\C` takes a line's end.
+            source = rf"(?m)^(?:(?:{'|'.join(expressions)})$\C)+".encode()
             self._pattern = compile_pattern(source, ignore_case=ignore_case) if expressions else None
         except FileError as error:
             raise FileError(f"A pattern is not valid: {error}. Patterns know *, ?, [a-z], ** and {{a,b}}.") from None
@@ -43,11 +44,13 @@ class PathMatcher:
         joined, end = "".join(names), "/" * are_folders
         plain = names if joined.isascii() and joined.isprintable() else map(canonical, names)
         folder = canonical(folder)
-        lines = (folder + f"{end}\n{folder}".join(plain) + end).encode()
-        chosen, index, position = [], 0, 0
-        for match in self._pattern.finditer(lines):
-            index += lines.count(b"\n", position, position := match.start())
-            chosen.append(names[index])
+        lines = (folder + f"{end}\n{folder}".join(plain) + f"{end}\n").encode()
+        chosen: list[str] = []
+        index = position = 0
+        for start, stop in (match.span() for match in self._pattern.finditer(lines)):
+            first = index + lines.count(b"\n", position, start)
+            index, position = first + lines.count(b"\n", start, stop), stop
+            chosen += names[first:index]
         return chosen
 
 

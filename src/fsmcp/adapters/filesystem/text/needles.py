@@ -53,6 +53,11 @@ class Needles:
                 return True
         return not self._needles
 
+    @property
+    def only(self) -> bytes | None:
+        """The one that every match holds exactly as it is, if there is one."""
+        return self._needles[0] if len(self._needles) == 1 and not self._fold else None
+
     def _alternatives(self, tokens: Iterator[re.Match[str]]) -> list[str]:
         """Reads to the end of a group. Every match of it holds one of the needles returned, if any are."""
         branches: list[list[str]] = []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import re2
+import stringzilla
 
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.text.needles import Needles
@@ -13,6 +14,8 @@ from fsmcp.adapters.filesystem.text.needles import Needles
 MAX_QUERY_LENGTH = 10_000
 STEPS_PER_CHECKPOINT = 20_000_000
 """At worst RE2 takes a step for each byte and each instruction of the pattern, and it cannot be interrupted."""
+BYTES_PER_NEEDLE = 4096
+"""Searched after each needle that is found, so that a common one does not cost a call to RE2 for every line."""
 
 # RE2's own `\b` knows only ASCII, so it would find "caf" in "café".
 _WHOLE_WORD = rb"(?:^|[^\pL\pN\pM_])(%b)(?:$|[^\pL\pN\pM_])"
@@ -70,11 +73,14 @@ class Query:
                 "To search for the text as it is, leave regex off."
             ) from None
         self._checkpoint = checkpoint
-        self._window = STEPS_PER_CHECKPOINT // self._pattern.programsize
-        self._stretch = (b"", 0, -1)
         self.needles = Needles(
             text if regex else unicodedata.normalize("NFC", text), regex=regex, ignore_case=ignore_case
         )
+        self._needle = None if self.multiline else self.needles.only
+        self._window = STEPS_PER_CHECKPOINT // self._pattern.programsize
+        if self._needle:
+            self._window = min(self._window, BYTES_PER_NEEDLE)
+        self._stretch = (b"", 0, -1)
 
     def find(self, data: bytes, start: int = 0, end: int | None = None) -> tuple[int, int] | None:
         match = self._search(data, start, len(data) if end is None else end)
@@ -93,9 +99,13 @@ class Query:
             position = end if start < end else next_character(data, end + 1)
 
     def _search(self, data: bytes, start: int, end: int) -> Any:
-        """Some whole lines at a time."""
+        """Some whole lines at a time, from the next that could match."""
         while True:
             self._checkpoint()
+            if self._needle:
+                if (found := stringzilla.find(data, self._needle, start, end)) < 0:
+                    return None
+                start = max(start, data.rfind(b"\n", start, found) + 1)
             # Remembered, or each match on one long line would look for its end again.
             if not (self._stretch[0] is data and self._stretch[1] <= start <= self._stretch[2] % (end + 1)):
                 self._stretch = data, start, -1 if self.multiline else data.find(b"\n", start + self._window, end)
