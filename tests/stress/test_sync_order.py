@@ -118,6 +118,16 @@ def test_a_replace_syncs_every_file_before_it_renames_any(server):
         assert_in_order(events, "sync STAGED", "sync STAGED", *NOTED, *renames, f"sync {folder}", *RECORDED)
 
 
+def test_every_file_of_a_copy_and_of_an_archive_is_synced_before_any_is_put_in_place(server):
+    make_files(server.base / "many", {str(number): "text" for number in range(40)})
+    server.session().call("create_archive", source="many", destination="many.zip")
+    for tool, source in (("copy_file", "many"), ("extract_archive", "many.zip")):
+        events = call(server, tool, source=source, destination=tool)
+        before = events[: events.index("write ledger")]
+        assert before.count("sync STAGED") > before.count("write STAGED") == 40
+        assert before[-1] == "sync STAGED"
+
+
 def test_a_session_and_its_workspace_are_synced_before_their_replies(server):
     journal = "write sessions/sessions.json.journal", "sync sessions/sessions.json.journal"
     with Connection(server) as connection:

@@ -92,9 +92,8 @@ class Wire:
 
     async def write(self, data: bytes) -> None:
         for start in range(0, len(data), CHUNK_BYTES):
-            await self.send(
-                {"type": "http.response.body", "body": data[start : start + CHUNK_BYTES], "more_body": True}
-            )
+            chunk = memoryview(data)[start : start + CHUNK_BYTES]
+            await self.send({"type": "http.response.body", "body": chunk, "more_body": True})
 
     async def end(self) -> None:
         await self.send({"type": "http.response.body"})

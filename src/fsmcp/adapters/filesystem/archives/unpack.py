@@ -126,7 +126,7 @@ class Unpacker:
                 self.size += len(block)
                 file.job.progress(self.size, None, "bytes unpacked")
             file.set_permissions(member.permissions & 0o777 | 0o400)
-            file.seal(None if member.modified is None else int(member.modified * 1e9))
+            self._change.sealer.add(file, None if member.modified is None else int(member.modified * 1e9))
 
     def _check_link(self, link: Location, target: str) -> None:
         """By really following it, since links that each look harmless can lead out together."""

@@ -11,12 +11,15 @@ TAIL_WINDOW = 8192
 def all_lines(reader: TextReader, max_bytes: int) -> bytes:
     if reader.size - len(reader.encoding.bom) > max_bytes * (4 if reader.is_transcoded else 1):
         raise too_large(reader, max_bytes)
+    reader.job.reserve(reader.size)
     return lines_from(reader, 1, None, max_bytes)
 
 
 def lines_from(reader: TextReader, first: int, count: int | None, max_bytes: int) -> bytes:
     skip, parts, size = first - 1, [], 0
-    for block in reader.blocks() if count else reader.blocks(first=2 * BLOCK_BYTES):
+    # A whole file is read at once, which spares a copy of it.
+    is_whole = not skip and count is None and reader.size <= max_bytes
+    for block in reader.blocks(first=reader.size) if is_whole else reader.blocks():
         if skip:
             breaks = block.count(reader.line_break)
             block = block[_after_lines(reader, block, skip) :] if breaks >= skip else b""

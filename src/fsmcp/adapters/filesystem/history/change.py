@@ -15,6 +15,7 @@ from fsmcp.adapters.filesystem.names import Location, relative
 from fsmcp.adapters.filesystem.storage import trees
 from fsmcp.adapters.filesystem.storage.cursor import Cursor
 from fsmcp.adapters.filesystem.storage.files import File, Info, Kind
+from fsmcp.adapters.filesystem.storage.sealer import Sealer
 from fsmcp.adapters.filesystem.storage.steps import Append, Cut, DropParent, MakeParent, Move, Put, Step, file_mark
 from fsmcp.adapters.filesystem.storage.volume import Volume
 
@@ -32,6 +33,8 @@ class Change:
         self.cursor = cursor
         self.own = history.volume.own_cursor(cursor.job)
         """Reaches staged content."""
+        self.sealer = Sealer()
+        """Takes staged files. They are on disk before any step is planned."""
         self.root = root
         self.steps: list[Step] = []
         self.undoes: int | None = None
@@ -47,6 +50,7 @@ class Change:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.sealer.close()
         self.own.reset()
         pending = self._books and self._books.header.pending
         self._exit.close()
@@ -74,11 +78,12 @@ class Change:
     def stage_bytes(self, target: Location, data: bytes) -> Location:
         with self.stage_file(target, len(data)) as (staged, file):
             file.write(data)
-            file.seal()
+            self.sealer.add(file)
         return staged
 
     def lock(self) -> Books:
         """From here until the change ends, no other change starts, in any process."""
+        self.sealer.flush()
         if self._books is None:
             self._books = self._exit.enter_context(self.history.locked(self.cursor.job))
             self.cursor.reset()

@@ -11,7 +11,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Self
 
 from fsmcp.adapters.filesystem.names import Location, is_within
@@ -21,6 +21,7 @@ from fsmcp.adapters.filesystem.storage.reserved import Reserved, ReservedError
 
 MAX_HANDLES = 32
 SCAN_BATCH = 8192
+MAX_SORTED_BATCHES = 8
 BYTES_PER_ENTRY = 32
 
 _FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -206,6 +207,10 @@ class Cursor:
             batches.append(batch)
         if len(batches) == 1:
             return batches[0]
-        # Merged in Python: one sort of a million names would hold up every other thread until it ends.
         groups = zip(*((batch.folders, batch.files, batch.others) for batch in batches), strict=True)
-        return Listing(*([*heapq.merge(*group)] for group in groups))
+        return Listing(*map(_merged, groups))
+
+
+def _merged(runs: Sequence[list[str]]) -> list[str]:
+    # One sort of a million names would hold up every other thread until it ends, so those are merged in Python.
+    return sorted(chain(*runs)) if len(runs) <= MAX_SORTED_BATCHES else [*heapq.merge(*runs)]

@@ -140,11 +140,15 @@ class File:
         if status.st_mode != own.st_mode:
             self.set_permissions(original.info.permissions)
 
-    def seal(self, modified_ns: int | None = None) -> Info:
-        """Put the file on disk. The kernel's clock ticks too slowly to tell two quick writes apart, so ours is used."""
+    def stamp(self, modified_ns: int | None = None) -> None:
+        """The kernel's clock ticks too slowly to tell two quick writes apart, so ours is used."""
         now = time.time_ns()
         with suppress(PermissionError):
             os.utime(self.descriptor, ns=(now, now if modified_ns is None else modified_ns))
+
+    def seal(self, modified_ns: int | None = None) -> Info:
+        """Put the file on disk."""
+        self.stamp(modified_ns)
         os.fsync(self.descriptor)
         return Info(os.fstat(self.descriptor))
 

@@ -12,6 +12,7 @@ from fsmcp.adapters.filesystem.names import Location, shown
 from fsmcp.adapters.filesystem.storage.cursor import Cursor, Listing
 from fsmcp.adapters.filesystem.storage.files import Info, Kind
 from fsmcp.adapters.filesystem.storage.reserved import ReservedError
+from fsmcp.adapters.filesystem.storage.sealer import Sealer
 
 
 class Survey(NamedTuple):
@@ -87,8 +88,8 @@ def survey(cursor: Cursor, top: Location, info: Info) -> Survey:
     return Survey(f"folder:{digest.hexdigest()}", size, files)
 
 
-def copy(reader: Cursor, source: Location, writer: Cursor, destination: Location, total: int) -> None:
-    """Durably, with modes. Links are copied as links."""
+def copy(reader: Cursor, source: Location, writer: Cursor, destination: Location, sealer: Sealer, total: int) -> None:
+    """With modes. Links are copied as links."""
     done = 0
     for location, info in entries(reader, source, None):
         twin = (*destination, *location[len(source) :])
@@ -102,7 +103,7 @@ def copy(reader: Cursor, source: Location, writer: Cursor, destination: Location
                     file.write(block)
                     reader.job.progress(done := done + len(block), max(done, total), "bytes copied")
                 file.set_permissions(original.info.permissions & 0o777)
-                file.seal()
+                sealer.add(file)
         else:
             raise FileError(f"{shown(location[-1])} is a pipe, socket or device, which cannot be copied. Leave it out.")
     if (made := writer.info(destination)) and made.kind is Kind.FOLDER:

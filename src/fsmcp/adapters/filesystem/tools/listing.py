@@ -26,6 +26,7 @@ from fsmcp.adapters.filesystem.workspace import Workspace
 from fsmcp.wrapper import Arguments, Content, Effect, tool
 
 EMPTY = "The folder is empty."
+QUICK_FOLDER_BYTES = 128 * 1024
 
 
 class ListDirectory(Arguments):
@@ -38,6 +39,9 @@ class ListDirectory(Arguments):
 def list_directory(workspace: Workspace, args: ListDirectory) -> Content:
     """List one folder, in order of name, as [DIR] and [FILE] lines."""
     folder = workspace.find_folder(args.path)
+    # A large one would be listed twice: begun on the loop, and then again on a thread.
+    if (info := workspace.cursor.info(folder)) and info.size > QUICK_FOLDER_BYTES:
+        workspace.call.will_block()
     listing = workspace.cursor.list(folder)
     names = listing.names()
     page = names[args.offset : args.offset + args.limit]

@@ -82,7 +82,7 @@ def _ends(workspace: Workspace, args: Transfer, *, follow: bool) -> tuple[Locati
 def _copy(change: Change, source: Location, info: Info, target: Location, *, replace: bool) -> None:
     size = trees.survey(change.cursor, source, info).size
     staged = change.stage(target, size)
-    trees.copy(change.cursor, source, change.own, staged, size)
+    trees.copy(change.cursor, source, change.own, staged, change.sealer, size)
     change.put(target, staged, replace=replace)
 
 

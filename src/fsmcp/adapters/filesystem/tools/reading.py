@@ -20,6 +20,7 @@ from fsmcp.adapters.filesystem.workspace import Workspace
 from fsmcp.wrapper import Arguments, Content, Effect, tool
 
 MAX_PATHS = 2000
+QUICK_PATHS = 100
 
 Count = Annotated[int | None, Field(ge=0, le=MAX_COUNT)]
 
@@ -85,6 +86,8 @@ class ReadMultipleFiles(Arguments):
 def read_multiple_files(workspace: Workspace, args: ReadMultipleFiles) -> Content:
     """Read several files in one call, each under its path. One that fails does not stop the rest."""
     sections, notes, used, most = [], [], 0, workspace.settings.max_read_bytes
+    if len(args.paths) > QUICK_PATHS:
+        workspace.call.will_block()
     # A workspace that is refused or gone fails the call, not each path.
     workspace.find_folder(".")
     for path in args.paths:
