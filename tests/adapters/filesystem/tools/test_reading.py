@@ -47,13 +47,15 @@ def test_a_guessed_encoding_is_told_in_a_last_block(agent, folder, codec, text):
     assert "guess" in note
 
 
-def test_utf8_with_a_bad_byte_is_still_utf8(agent, folder):
+def test_utf8_with_a_bad_byte_is_told_and_can_be_read_and_edited_as_utf8(agent, folder):
     make_files(folder, {"log": "Müller 東京\n".encode() * 3 + b"cut \xe6\x9d\n"})
-    text, note = agent.blocks("read_file", path="log")
+    assert "not UTF-8" in agent.blocks("read_file", path="log")[1]
+    text, note = agent.blocks("read_file", path="log", encoding="utf-8")
     assert text == "Müller 東京\n" * 3 + "cut \ufffd\n"
     assert "not valid utf-8" in note
-    agent.call("replace_in_files", query="Müller", replacement="Jörg")
-    agent.call("write_file", path="log", content="é", mode="append")
+    edits = [{"oldText": "Müller", "newText": "Jörg", "replaceAll": True}]
+    agent.call("edit_file", path="log", edits=edits, encoding="utf-8")
+    agent.call("write_file", path="log", content="é", mode="append", encoding="utf-8")
     assert (folder / "log").read_bytes() == "Jörg 東京\n".encode() * 3 + b"cut \xe6\x9d\n" + "é".encode()
 
 

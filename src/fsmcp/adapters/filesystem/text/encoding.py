@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -53,12 +54,10 @@ def declared(head: bytes, name: str | None) -> Encoding | None:
 
 
 def detect(data: bytes) -> Encoding:
-    """UTF-8 text is UTF-8, also with a few bad bytes, as in a log that was cut. Anything else is a guess."""
-    if data.isascii():
-        return UTF8
-    valid = data.decode(errors="ignore")
-    if len(data) - len(valid.encode()) <= len(valid) - len(valid.encode("ascii", "ignore")):
-        return UTF8
+    """UTF-8 text is UTF-8. Anything else is the detector's guess, from a sample."""
+    with suppress(UnicodeDecodeError):
+        if data.isascii() or data.decode():
+            return UTF8
     # Each word once, or a column of prices would count as proof of some script. The hint favours cp1252 in a doubt.
     words = dict.fromkeys(word[0] for word in islice(_WORD_BEYOND_ASCII.finditer(data), GUESS_WORDS))
     name = chardetng_py.detect(b" ".join(words) + b" ", tld=b"uk")
