@@ -3,9 +3,9 @@ import re
 import tempfile
 from pathlib import Path
 
-from benchmarks import footprint, growth, rates, servers, tools
+from benchmarks import footprint, growth, rates, scale, servers, tools
 
-PARTS = {"rates": rates, "tools": tools, "growth": growth, "footprint": footprint}
+PARTS = {"rates": rates, "tools": tools, "growth": growth, "footprint": footprint, "scale": scale}
 PAGE = servers.HERE.parent / "docs/performance.md"
 
 
