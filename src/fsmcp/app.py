@@ -20,6 +20,7 @@ from fsmcp.wrapper.http.router import Router
 from fsmcp.wrapper.http.workers import supervise
 from fsmcp.wrapper.kernel import Kernel
 from fsmcp.wrapper.logs import configure_logs
+from fsmcp.wrapper.memory import share_one_heap
 from fsmcp.wrapper.sessions.file import FileStore
 from fsmcp.wrapper.sessions.memory import MemoryStore
 from fsmcp.wrapper.sessions.session import SessionStore
@@ -65,6 +66,7 @@ def _prepare() -> Settings:
     configure_logs(settings.log_level, settings.log_format)
     # The loop waits this long for a busy thread after each system call. The default 5 ms would stall small calls.
     sys.setswitchinterval(0.0005)
+    share_one_heap()
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most if most > 0 else 10240, most))

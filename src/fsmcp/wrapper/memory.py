@@ -1,10 +1,14 @@
 """Admission by size, so that many large calls at once take turns instead of exhausting memory."""
 
 import asyncio
+import ctypes
+import platform
 import threading
 
 FREE_BYTES = 256 * 1024
 """Up to this size nothing is counted, so small calls never wait behind large ones."""
+
+_M_ARENA_MAX = -8
 
 
 class Budget:
@@ -46,3 +50,9 @@ class Claim:
             with self._budget.lock:
                 self._budget.used -= self._held
                 self._held = 0
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap, which keeps what was freed in it. Together those would dwarf any budget."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
