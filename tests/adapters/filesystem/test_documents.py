@@ -1,3 +1,4 @@
+import datetime
 import io
 import os
 import signal
@@ -5,8 +6,11 @@ import zipfile
 from pathlib import Path
 
 import docx
+import pptx
 import pytest
 import xlsxwriter
+from pptx.chart.data import CategoryChartData, XyChartData
+from pptx.enum.chart import XL_CHART_TYPE
 
 from tests import documents
 from tests.support import Server, b64, make_files, wait_until
@@ -126,14 +130,31 @@ def test_figures_keep_their_columns_and_their_digits(agent, folder):
     table.cell(0, 0).merge(table.cell(0, 1)).text = "Both"
     paragraph = table.cell(0, 2).paragraphs[0]
     paragraph.add_run("10")
-    paragraph.add_run("2").font.superscript = True
+    for digit in "12":
+        paragraph.add_run(digit).font.superscript = True
+    paragraph.add_run(" old").font.strike = True
     document.save(folder / "a.docx")
-    assert lines(agent, "a.docx")[1] == "| Both |  | 10^2 |"
+    assert lines(agent, "a.docx")[1] == "| Both |  | 10^12~~ old~~ |"
 
     with xlsxwriter.Workbook(folder / "a.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write(0, 0, 1234567890123456)
         sheet.write_formula(0, 1, "=1/0", None, "#DIV/0!")
-    _, row, note = lines(agent, "a.xlsx")
+        sheet.write_formula(0, 2, "=2+3")
+    _, row, note, second_note = lines(agent, "a.xlsx")
+    assert "may never have been calculated: 1." in second_note
     assert row.startswith("| 1234567890123456 |")
     assert "hold an error" in note
+
+
+def test_charts_keep_their_titles_dates_and_both_coordinates(agent, folder):
+    points, dated, deck = XyChartData(), CategoryChartData(), pptx.Presentation()
+    points.add_series("Size").add_data_point(11, 21)
+    dated.categories = [datetime.date(2027, 1, 2)]
+    dated.add_series("Sold", [3])
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    shapes.add_chart(XL_CHART_TYPE.XY_SCATTER, 0, 0, 9, 9, points)
+    shapes.add_chart(XL_CHART_TYPE.LINE, 0, 0, 9, 9, dated).chart.chart_title.text_frame.text = "Sales"
+    deck.save(folder / "a.pptx")
+    rows = [line for line in lines(agent, "a.pptx") if line.startswith("|")]
+    assert rows == ["| Chart |", "| Size, x | 11 |", "| Size | 21 |", "| Sales | 2027-01-02 |", "| Sold | 3 |"]

@@ -1,5 +1,6 @@
 """The filesystem adapter's settings."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ def _only_filesystem(backend: str) -> str:
 
 
 class FilesystemSettings(Environment):
-    base_data_dir: Annotated[Path, AfterValidator(Path.expanduser)] = Field(
+    base_data_dir: Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))] = Field(
         Path("data"), description="The shared base: the folder that holds every workspace."
     )
     require_workspace: bool = Field(False, description="File tools refuse the shared base itself.")

@@ -4,6 +4,7 @@ import re
 import shutil
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 
@@ -143,3 +144,22 @@ def test_packing_never_replaces_and_needs_a_known_format(agent, folder):
     make_files(folder, {"a": "", "a.zip": "mine"})
     assert "already exists" in agent.error("create_archive", source="a", destination="a.zip")
     assert ".tar.gz" in agent.error("create_archive", source="a", destination="a.rar")
+
+
+def test_a_name_in_a_local_code_page_is_taken_from_its_unicode_field(agent, folder):
+    member, name = zipfile.ZipInfo("????.txt"), "Счет.txt"
+    field = b"\1" + zlib.crc32(b"????.txt").to_bytes(4, "little") + name.encode()
+    member.extra = b"up" + len(field).to_bytes(2, "little") + field
+    with zipfile.ZipFile(folder / "a.zip", "w") as archive:
+        archive.writestr("/", "")
+        archive.writestr(member, "text")
+    agent.call("extract_archive", source="a.zip", destination="out")
+    assert (folder / "out" / name).read_text() == "text"
+
+
+def test_packing_a_link_that_leads_out_is_told(agent, folder):
+    make_files(folder, {"a/b/file": ""})
+    (folder / "a/b/inner").symlink_to("../b/file")
+    assert "leads out" not in agent.call("create_archive", source="a", destination="one.zip")
+    (folder / "a/b/outer").symlink_to("../../../x")
+    assert "a/b/outer is a link that leads out" in agent.call("create_archive", source="a", destination="two.zip")

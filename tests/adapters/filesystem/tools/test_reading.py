@@ -198,3 +198,8 @@ def test_file_info_describes_text_and_folders(agent, folder):
     assert facts("d/a.csv").items() >= expected.items()
     assert "lines" not in facts("d/e/b.png")
     assert facts("d").items() >= {"isDirectory": "true", "size": str(29 + len(PNG)), "files": "2"}.items()
+
+
+def test_a_range_that_is_utf8_by_chance_is_read_as_its_file_is(agent, folder):
+    make_files(folder, {"f": "专业,学校\n计算机科学,北京大学\n历史,复旦大学\n".encode("gbk")})
+    assert agent.blocks("read_file", path="f", head=1)[0] == "专业,学校\n"

@@ -179,3 +179,29 @@ def test_only_files_that_change_are_counted(agent, folder):
     make_files(folder, {"a": "Client", "b": "client"})
     assert "1 match in 1 file" in agent.call("replace_in_files", query="client", replacement="client", ignoreCase=True)
     assert "Nothing needed to change" in agent.call("replace_in_files", query="client", replacement="client")
+
+
+@pytest.mark.parametrize(
+    ("before", "query", "replacement", "after"),
+    [
+        ("a\r\nb\n", r"\r?\n", r"\r\n", "a\r\nb\r\n"),
+        ("f(self) \n\nx\n", r"\(?self\)\s*$", ":", "f:\n\nx\n"),
+        ("a\nb\n", r"\z", "end\\n", "a\nb\nend\n"),
+        ("a\na\n", r"\Aa", "b", "b\na\n"),
+    ],
+)
+def test_a_regex_about_line_ends_does_what_it_says(agent, folder, before, query, replacement, after):
+    make_files(folder, {"f": before})
+    agent.call("replace_in_files", query=query, replacement=replacement, regex=True)
+    assert (folder / "f").read_bytes() == after.encode()
+
+
+def test_a_search_for_line_ends_says_why_it_finds_none(agent, folder):
+    make_files(folder, {"f": "a\r\n"})
+    assert "counts as \\n" in agent.call("search_content", query=r"\r$", regex=True)
+
+
+@pytest.mark.parametrize("filters", [{"excludePatterns": ["src/keep"]}, {"include": ["*.py", "!keep"]}])
+def test_an_exclusion_is_read_as_meant(agent, folder, filters):
+    make_files(folder, {"src/keep/a.py": "x", "src/b.py": "x"})
+    assert agent.call("search_content", query="x", path="src", **filters) == "src/b.py:1:x"

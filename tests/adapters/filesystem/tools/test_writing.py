@@ -134,6 +134,10 @@ def test_making_a_folder_twice_is_fine_but_not_over_a_file(agent, folder):
         ),
         ("f:\n\ta\n\tb\n", "  a\n  b", "  if y:\n    a\n  b", "f:\n\tif y:\n\t\ta\n\tb\n"),
         ("x\n  a\n  b\ny\n", "a\nb\n", "", "x\ny\n"),
+        ("{\n\tx\n}", "    x", "    /**\n     */\n    if a\n        x", "{\n\t/**\n\t */\n\tif a\n\t\tx\n}"),
+        ("f:\n    a\n    b\n", "a\n    b ", "    a\n    c", "f:\n    a\n    c\n"),
+        ("    a:\n        x\n    y", "    a:\n       x\n    y", "    a:\n        z\n    y", "    a:\n        z\n    y"),
+        pytest.param(" row\n" * 50_000 + " end", "row\n" * 400 + "end", "x", " row\n" * 49_600 + " x", id="repetitive"),
     ],
 )
 def test_an_edit_changes_only_what_it_names(agent, folder, before, old, new, after):
@@ -194,3 +198,20 @@ def test_concurrent_edits_of_one_file_all_land(agent, folder):
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda n: agent.call("edit_file", path="f", edits=[edit(f"<{n}>", f"[{n}]")]), range(100)))
     assert (folder / "f").read_text() == "".join(f"[{n}]\n" for n in range(100))
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [("a\r\nb\nc\r\n", "\n", "\r\n", "a\r\nb\r\nc\r\n"), ("caf\u00e9 cafe\u0301", "caf\u00e9", "bar", "bar bar")],
+)
+def test_replacing_all_treats_every_spelling_alike(agent, folder, before, old, new, after):
+    make_files(folder, {"f": before})
+    agent.call("edit_file", path="f", edits=[edit(old, new, replaceAll=True)])
+    assert (folder / "f").read_bytes() == after.encode()
+
+
+def test_a_character_that_its_encoding_spells_in_two_ways_keeps_the_files_spelling(agent, folder):
+    before = "名前,住所\r\n".encode("cp932") + b"\xfb\xfc" + "橋,東京\r\n".encode("cp932")
+    make_files(folder, {"f": before})
+    agent.call("edit_file", path="f", edits=[edit("東京", "大阪")], encoding="cp932")
+    assert (folder / "f").read_bytes() == before.replace("東京".encode("cp932"), "大阪".encode("cp932"))

@@ -8,7 +8,7 @@ import tarfile
 import time
 import zipfile
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple
 
@@ -106,11 +106,22 @@ def _promised_members(stream: Any) -> int:
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
     # Windows tools write backslashes, and macOS writes UTF-8 without saying so.
-    name = member.filename.replace("\\", "/") if member.create_system == 0 else member.filename
-    try:
-        return name if member.flag_bits & _ZIP_UTF8_FLAG else name.encode("cp437").decode()
-    except UnicodeError:
-        return name
+    name = member.filename
+    if not member.flag_bits & _ZIP_UTF8_FLAG:
+        with suppress(UnicodeError):
+            name = (_unicode_path(member.extra) or name.encode("cp437")).decode()
+    return name.replace("\\", "/") if member.create_system == 0 else name
+
+
+def _unicode_path(extra: bytes) -> bytes:
+    """Archivers on Windows add the name in UTF-8 to one in the local code page. Python 3.11 ignores it."""
+    start = 0
+    while start < len(extra):
+        end = start + 4 + int.from_bytes(extra[start + 2 : start + 4], "little")
+        if extra.startswith(b"up", start):
+            return extra[start + 9 : end]
+        start = end
+    return b""
 
 
 def _tar_members(stream: Any) -> Iterator[Member]:

@@ -1,5 +1,6 @@
 """Writes a tree into an archive."""
 
+import posixpath
 import stat
 import tarfile
 import time
@@ -34,6 +35,7 @@ class Packer:
         self._file: File | None = None
         self._offset = 0
         self.files = 0
+        self.outward_links: list[str] = []
 
     def write(self, output: BinaryIO, suffix: str) -> None:
         if suffix == ".zip":
@@ -59,8 +61,13 @@ class Packer:
                 with self._cursor.open(location) as self._file:
                     self._offset = 0
                     yield name, self._file.info, None
+            elif info.kind is Kind.LINK:
+                target = self._cursor.link_target(location)
+                if posixpath.normpath(posixpath.join(name, "..", target)).partition("/")[0] in ("", ".."):
+                    self.outward_links.append(name)
+                yield name, info, target
             elif name:
-                yield name, info, self._cursor.link_target(location) if info.kind is Kind.LINK else None
+                yield name, info, None
 
     def _write_zip(self, output: BinaryIO) -> None:
         with zipfile.ZipFile(output, "w") as archive:

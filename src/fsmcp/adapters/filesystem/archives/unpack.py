@@ -12,7 +12,7 @@ from functools import partial
 from fsmcp.adapters.filesystem.archives.members import Member, read_members
 from fsmcp.adapters.filesystem.errors import Conflict, Denied, FileError, NotFound, TooLarge
 from fsmcp.adapters.filesystem.history.change import Change
-from fsmcp.adapters.filesystem.names import Location, human_size, shown
+from fsmcp.adapters.filesystem.names import Location, canonical, has_other_spellings, human_size, shown
 from fsmcp.adapters.filesystem.storage import trees
 from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES, File, Kind
 from fsmcp.adapters.filesystem.storage.resolve import Escape, resolve
@@ -84,11 +84,11 @@ class Unpacker:
             return
         self._cursor.folder(location[:-1], create=0o777)
         self.files += 1
-        if member.kind is Kind.FILE and not member.open:
-            if (twin := self._location(member.target)) == location:
-                return
-            if twin in self._links:
-                member = member._replace(kind=Kind.LINK, target=self._links[twin])
+        twin = self._location(member.target) if member.kind is Kind.FILE and not member.open else ()
+        if twin == location:
+            return
+        if twin in self._links:
+            member = member._replace(kind=Kind.LINK, target=self._links[twin])
         # As in tar, a later member of the same name is a newer version.
         if location not in self._folders and self._cursor.info(location):
             trees.remove(self._cursor, location)
@@ -100,14 +100,15 @@ class Unpacker:
             with content:
                 self._write(location, member, member.size, iter(partial(content.read, BLOCK_BYTES), b""))
         else:
-            if self._cursor.info(twin := self._location(member.target)) is None:
+            if not twin or self._cursor.info(twin) is None:
                 raise tarfile.ReadError(f"{member.name} is a hard link to nothing")
             with self._cursor.open(twin) as original:
                 self._write(location, member, original.size, original.blocks())
 
     def _location(self, name: str) -> Location:
         names = [part for part in name.split("/") if part not in ("", ".")]
-        if name.startswith(("/", "\\")) or name[1:3] in (":/", ":\\") or ".." in name.replace("\\", "/").split("/"):
+        is_absolute = names and name.startswith(("/", "\\"))
+        if is_absolute or name[1:3] in (":/", ":\\") or ".." in name.replace("\\", "/").split("/"):
             raise _points_outside(name)
         if len(names) > MAX_DEPTH:
             raise TooLarge(f"The archive's folders are nested more than {MAX_DEPTH} deep. Flatten them.")
@@ -146,10 +147,12 @@ class Unpacker:
         change.lock()
         targets = {self._staged: self._destination}
         for folder, listing in trees.walk(self._cursor, self._staged, None):
-            merged = []
-            for name in listing.names():
-                target, present = resolve(change.cursor, targets[folder], name, follow=False)
-                if present is None:
+            merged, names = [], listing.names()
+            others = change.cursor.list(targets[folder]).names() if any(map(has_other_spellings, names)) else []
+            twins = {canonical(other): other for other in others}
+            for name in names:
+                target = (*targets[folder], twins.get(canonical(name), name))
+                if (present := change.cursor.info(target)) is None:
                     change.put(target, (*folder, name), replace=False)
                 elif present.kind is Kind.FOLDER and (*folder, name) in self._folders:
                     merged.append(name)

@@ -1,10 +1,12 @@
 """A whole text file in memory, to be changed and stored again with every other byte as it was."""
 
+from contextlib import suppress
+
 from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
 from fsmcp.adapters.filesystem.names import human_size
 from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES, File
 from fsmcp.adapters.filesystem.text.diff import unified_diff
-from fsmcp.adapters.filesystem.text.encoding import Encoding, declared, detect, encode
+from fsmcp.adapters.filesystem.text.encoding import Encoding, declared, detect, encode, other_spellings
 from fsmcp.adapters.filesystem.text.media import document_format
 from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES, Revision
 
@@ -22,6 +24,7 @@ class EditableText:
         self.path = path
         self.info = file.info
         self.encoding = _encoding_of(data, path, encoding)
+        self._spellings: dict[str, bytes] = {}
         self.revision = Revision(self._to_utf8(data[len(self.encoding.bom) :]))
 
     @property
@@ -30,7 +33,7 @@ class EditableText:
 
     def stored(self) -> bytes:
         content, codec = self.revision.content, self.encoding.codec
-        return self.encoding.bom + (content if codec == "utf-8" else encode(content.decode(), codec))
+        return self.encoding.bom + (content if codec == "utf-8" else encode(content.decode(), codec, self._spellings))
 
     def diff(self, max_bytes: int) -> tuple[str, bool]:
         return unified_diff(self.revision, self.path, max_bytes, self.encoding.bom * (self.encoding.codec == "utf-8"))
@@ -39,12 +42,11 @@ class EditableText:
         codec = self.encoding.codec
         if codec == "utf-8":
             return data
-        try:
+        with suppress(UnicodeError):
             text = data.decode(codec)
-            if text.encode(codec) == data:
+            self._spellings = other_spellings(text, data, codec)
+            if encode(text, codec, self._spellings) == data:
                 return text.encode()
-        except UnicodeError:
-            pass
         raise FileError(
             f"{self.path} is not wholly valid {codec}, so editing it would alter other bytes. Pass its encoding to "
             "edit_file. 'latin-1' keeps every byte of any file."
@@ -77,5 +79,8 @@ def _encoding_of(data: bytes, path: str, name: str | None) -> Encoding:
     if encoding := declared(data, name):
         return encoding
     if b"\0" in data:
-        raise NotText(f"{path} is binary, not text, so it was left alone. write_file takes bytes as base64.")
+        raise NotText(
+            f"{path} is binary (it holds a NUL byte), so it was left alone. If it is text, pass its encoding. "
+            "write_file takes bytes as base64."
+        )
     return detect(data)

@@ -70,6 +70,9 @@ class TextReader:
         """`piece` is whole characters from `blocks`."""
         try:
             text = piece.decode()
+            if not (text.isascii() or self.declared):
+                # A short range in another encoding can be valid UTF-8 by chance.
+                codecs.utf_8_decode(self.head)
         except UnicodeDecodeError:
             if not self.declared and not self._guess:
                 self._guess = self._guess_encoding(piece)

@@ -47,7 +47,7 @@ def _find(change: Change, wanted: Callable[[Record], bool]) -> list[Record]:
             return chain
         if record.undoes:
             undone_by[record.undoes] = record
-    raise NotFound("No such change was found in this workspace. It may have been pruned: list_changes shows the rest.")
+    raise NotFound("No such change was found at that path. It may have been pruned: list_changes shows the rest.")
 
 
 class _Reverser:

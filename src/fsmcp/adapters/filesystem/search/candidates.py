@@ -1,6 +1,6 @@
 """Passes over the files that cannot match, as cheaply as can be, and opens the rest."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 
 from fsmcp.adapters.filesystem.errors import is_gone
 from fsmcp.adapters.filesystem.names import Location
@@ -12,13 +12,11 @@ from fsmcp.adapters.filesystem.text.media import PDF_MAGIC, documents_among
 from fsmcp.adapters.filesystem.text.needles import Needles
 
 
-def candidates(
-    selection: Selection, include: Sequence[str], needles: Needles
-) -> Generator[tuple[Location, File], None, None]:
+def candidates(selection: Selection, needles: Needles) -> Generator[tuple[Location, File], None, None]:
     workspace, seen = selection.workspace, 0
     # The bytes of documents and of UTF-16 say nothing of their text, so those are always opened.
     skimmer = Skimmer(workspace.cursor, needles.allow, span=needles.longest, starts=(*WIDE_MARKS, PDF_MAGIC))
-    for folder, names in selection.files(include):
+    for folder, names in selection.files():
         workspace.call.progress(seen := seen + len(names), None, "files searched")
         if needles and len(folder) >= len(selection.top):
             names = sorted({*skimmer.pick(folder, names), *documents_among(names)})

@@ -1,6 +1,6 @@
 """Searches a tree's text, and prints what it finds as grep does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 
 from fsmcp.adapters.filesystem.errors import FileError, NotText
@@ -23,10 +23,10 @@ class ContentSearch:
         self._guessed: dict[Location, None] = {}
         self._converted: dict[Location, None] = {}
 
-    def run(self, include: Sequence[str], *, context: int, limit: int) -> list[str]:
+    def run(self, *, context: int, limit: int) -> list[str]:
         output: list[str] = []
         matches = size = 0
-        with closing(candidates(self._selection, include, self._query.needles)) as files:
+        with closing(candidates(self._selection, self._query.needles)) as files:
             for location, file in files:
                 path, last = self._workspace.show(location), -1
                 for number, text, is_match in self._lines(location, file, context):

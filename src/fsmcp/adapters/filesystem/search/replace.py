@@ -1,6 +1,5 @@
 """Plans one replacement across a tree. A text file that matches is changed, or else nothing is."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from typing import Self
 
@@ -32,10 +31,10 @@ class Replacement:
         self.diffs_are_whole = True
         self.matched_unchanged = False
 
-    def plan(self, include: Sequence[str], change: Change | None) -> Self:
+    def plan(self, change: Change | None) -> Self:
         """Without a change it only reports. One file is in memory at a time."""
         staged = []
-        with closing(candidates(self._selection, include, self._query.needles)) as files:
+        with closing(candidates(self._selection, self._query.needles)) as files:
             for location, file in files:
                 try:
                     text = self._revise(location, file)
@@ -51,8 +50,8 @@ class Replacement:
                     raise FileError(f"Nothing was changed, because of {path}. {error} Or exclude that file.") from None
                 if change and text and stored is not None:
                     staged.append((location, change.stage_bytes(location, stored), text.info))
-        for location, content, info in staged:
-            if change:
+        if change:
+            for location, content, info in staged:
                 change.put(location, content, replace=True, unchanged=info)
         return self
 
@@ -66,7 +65,11 @@ class Replacement:
 
     def _revise(self, location: Location, file: File) -> EditableText | None:
         path = self._workspace.show(location)
-        if not document_format(path) and not self._may_match(TextReader(file.read, file.size, file.job, path)):
+        if not document_format(path) and not self._may_match(
+            reader := TextReader(file.read, file.size, file.job, path)
+        ):
+            # A wrong guess could be why nothing was found.
+            self._guessed += [location] * (reader.encoding.guessed and not self._query.is_ascii)
             return None
         text, splices = EditableText(file, path), []
         for splice in self._query.replacements(text.revision.flat, self._template):

@@ -19,12 +19,20 @@ MAX_NAMED = 5
 
 class Selection:
     def __init__(
-        self, workspace: Workspace, top: Location, excludes: Sequence[str], *, gitignore: bool = False
+        self,
+        workspace: Workspace,
+        top: Location,
+        excludes: Sequence[str],
+        include: Sequence[str] = (),
+        *,
+        gitignore: bool = False,
     ) -> None:
         self.workspace = workspace
         self.top = top
         self.unreadable: list[Location] = []
-        self._excludes = Globs(excludes)
+        negated = [pattern[1:] for pattern in include if pattern.startswith("!")]
+        self._excludes = Globs(map(self._from_top, (*excludes, *negated)))
+        self._include = Globs((pattern for pattern in include if not pattern.startswith("!")), contents=True)
         self._gitignore = gitignore
         self._rules: dict[Location, IgnoreRules] = {}
         self._rule_depths: list[int] = []
@@ -61,9 +69,9 @@ class Selection:
             listing.folders = taken.folders
             yield folder, taken
 
-    def files(self, include: Sequence[str]) -> Iterator[tuple[Location, list[str]]]:
+    def files(self) -> Iterator[tuple[Location, list[str]]]:
         """Regular files, folder by folder. If the top is a file, that is the only one."""
-        wanted = Globs(include, contents=True)
+        wanted = self._include
         if (info := self.workspace.cursor.info(self.top)) and info.kind is not Kind.FOLDER:
             self.workspace.require_file(self.top, info)
             yield self.top[:-1], [self.top[-1]]
@@ -90,6 +98,15 @@ class Selection:
     def some(self, locations: Sequence[Location], total: int = 0) -> str:
         more = ", ..." if max(total, len(locations)) > MAX_NAMED else ""
         return ", ".join(map(self.workspace.show, locations[:MAX_NAMED])) + more
+
+    def _from_top(self, pattern: str) -> str:
+        """Results show paths from the workspace root, so callers copy that form. It must not exclude nothing."""
+        below_root = self.top[len(self.workspace.root) :]
+        if below_root and pattern.startswith(start := f"{self.workspace.show(self.top)}/"):
+            with suppress(NotADirectoryError):
+                if self.workspace.cursor.info((*self.top, below_root[0])) is None:
+                    return "/" + pattern.removeprefix(start)
+        return pattern
 
     def _ignored_among(self, folder: Location, names: list[str], *, are_folders: bool) -> list[str]:
         verdicts: dict[str, bool] = {}

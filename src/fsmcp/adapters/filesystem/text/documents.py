@@ -6,17 +6,21 @@ This runs only in the converter process, and each library is loaded when its for
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
+from itertools import groupby
 from typing import Any, BinaryIO
 
 from fsmcp.adapters.filesystem.errors import FileError
 
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
-_WORD_CHARACTERS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
+_WORD_CHARACTERS = {
+    _WORD + name: text for name, text in {"tab": "\t", "br": "\n", "cr": "\n", "p": "\n", "noBreakHyphen": "-"}.items()
+}
 _WORD_UNSEEN = {_FALLBACK, f"{_WORD}pPr", f"{_WORD}del", f"{_WORD}moveFrom"}
 _WORD_EXTRAS = ("header", "footer", "footnotes", "endnotes", "comments")
 _VALUELESS_CELL = re.compile(rb' t="e"|</f>(?:<v ?/>|<v></v>)?</c>')
+_DAY_ZERO = datetime(1899, 12, 30)
 _OLE_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
@@ -64,9 +68,22 @@ def _xlsx(file: BinaryIO) -> Iterator[str]:
             yield from (_row(map(_cell, row)) for row in sheet.iter_rows() if any(cell != "" for cell in row))
     workbook.close()
     with zipfile.ZipFile(file) as package:
-        sheets = (package.read(name) for name in package.namelist() if re.search(r"worksheets/[^/]+\.xml$", name))
-        if valueless := sum(len(_VALUELESS_CELL.findall(sheet)) for sheet in sheets):
-            yield f"[Cells shown empty that hold an error, or a formula whose value was not saved: {valueless}.]"
+        yield from _formula_notes(package)
+
+
+def _formula_notes(package: zipfile.ZipFile) -> Iterator[str]:
+    """Programs that write workbooks calculate nothing. They save no value or a 0, and ask Excel to do it on loading."""
+    valueless = zeros = uncalculated = 0
+    for name in package.namelist():
+        if re.search(r"(worksheets/[^/]+|workbook)\.xml$", name):
+            part = package.read(name)
+            valueless += len(_VALUELESS_CELL.findall(part))
+            zeros += part.count(b"</f><v>0</v>")
+            uncalculated += b'fullCalcOnLoad="1"' in part
+    if valueless:
+        yield f"[Cells shown empty that hold an error, or a formula whose value was not saved: {valueless}.]"
+    if zeros and uncalculated:
+        yield f"[Formulas shown as 0 that may never have been calculated: {zeros}. Open and save the file in Excel.]"
 
 
 def _cell(value: object) -> str:
@@ -137,17 +154,21 @@ def _word_parts(parent: Any, name: str) -> Iterator[Any]:
 
 
 def _word_text(parent: Any) -> Iterator[str]:
-    for element in parent:
-        if element.tag not in _WORD_UNSEEN:
-            if element.tag == f"{_WORD}r" and _word_value(element, "rPr", "vertAlign") == "superscript":
-                yield "^"
-            is_text = str(element.tag).endswith("}t")
-            yield (
-                element.text or ""
-                if is_text
-                else _WORD_CHARACTERS.get(element.tag, "\n" * (element.tag == f"{_WORD}p"))
-            )
-            yield from _word_text(element)
+    for (before, after), elements in groupby((e for e in parent if e.tag not in _WORD_UNSEEN), _word_marks):
+        if text := "".join(_word_own_text(element) + "".join(_word_text(element)) for element in elements):
+            yield before + text + after
+
+
+def _word_own_text(element: Any) -> str:
+    return element.text or "" if str(element.tag).endswith("}t") else _WORD_CHARACTERS.get(element.tag, "")
+
+
+def _word_marks(run: Any) -> tuple[str, str]:
+    """What goes around text whose look changes its meaning."""
+    struck = run.find(f"{_WORD}rPr/{_WORD}strike")
+    if struck is not None and struck.get(f"{_WORD}val") not in ("0", "false"):
+        return "~~", "~~"
+    return "^" * (_word_value(run, "rPr", "vertAlign") == "superscript"), ""
 
 
 def _word_prefix(paragraph: Any) -> str:
@@ -183,10 +204,18 @@ def _shape_lines(shapes: Iterable[Any]) -> Iterator[str]:
 
 def _chart_lines(chart: Any) -> Iterator[str]:
     try:
+        title = "".join(chart.element.xpath("c:chart/c:title//a:t/text()")) or "Chart"
         for plot in chart.plots:
-            series = [[line.name, *("" if v is None else _cell(v) for v in line.values)] for line in plot.series]
-            yield from _table([["Chart", *map(str, plot.categories)], *series])
-    except (ValueError, NotImplementedError):
+            labels = [" ".join(label) for label in plot.categories.flattened_labels]
+            if chart.element.xpath(".//c:dateAx") and not chart.element.xpath("c:date1904[@val='1']"):
+                labels = [_cell(_DAY_ZERO + timedelta(float(label))) for label in labels]
+            rows = [[title, *labels]]
+            for line in plot.series:
+                if xs := chart.element.xpath(f".//c:ser[c:idx/@val={line.index}]/c:xVal//c:v/text()"):
+                    rows.append([f"{line.name}, x", *xs])
+                rows.append([line.name, *("" if value is None else _cell(value) for value in line.values)])
+            yield from _table(rows)
+    except (ValueError, OverflowError, NotImplementedError):
         yield "[A chart of a kind that cannot be read.]"
 
 

@@ -1,16 +1,16 @@
 """Finds the one place that an edit means, or explains why there is none."""
 
-from itertools import islice
+from itertools import chain, islice, pairwise
 
-import re2
 from rapidfuzz import fuzz, process
 
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.text.indent import reindent
-from fsmcp.adapters.filesystem.text.query import compile_pattern, spellings
+from fsmcp.adapters.filesystem.text.query import spellings
 from fsmcp.adapters.filesystem.text.revision import MAX_REPLACEMENTS, Revision, Splice, check_count
 
 MAX_LISTED = 20
+PIECE_BYTES = 64 * 1024
 MAX_COMPARED_LINES = 500_000
 SHOWN_LINES = 12
 SHOWN_WIDTH = 200
@@ -23,26 +23,41 @@ def apply_edit(revision: Revision, old: bytes, new: bytes, *, replace_all: bool)
     flat_old, flat_new = old.replace(b"\r\n", b"\n"), new.replace(b"\r\n", b"\n")
     # An edit that is about line ends themselves is taken byte for byte.
     if (b"\r" in flat_old or flat_old == flat_new) and (splices := _exact(revision.content, old, new, replace_all)):
-        revision.replace_exactly(splices)
+        revision.replace_exactly([_without_second_cr(revision.content, splice) for splice in splices])
         return False
     new = flat_new if flat_old != old or b"\r" in revision.content else new
     attempts = (_exact(revision.flat, form, new, replace_all) for form in spellings(flat_old.decode()))
-    exact = next(filter(None, attempts), None)
+    exact = _apart(sorted(chain(*attempts))) if replace_all else next(filter(None, attempts), None)
     if not (splices := exact or _loose(revision.flat, flat_old, new)):
         raise FileError(f"oldText was not found. {_near_miss(revision.flat, flat_old)}")
     revision.replace(splices)
     return not exact
 
 
+def _without_second_cr(text: bytes, splice: Splice) -> Splice:
+    start, end, new = splice
+    has_cr = start and text.startswith(b"\r\n", start - 1) and new.startswith(b"\r\n")
+    return (start, end, new[1:]) if has_cr else splice
+
+
+def _apart(splices: list[Splice]) -> list[Splice]:
+    return splices[:1] + [later for earlier, later in pairwise(splices) if earlier[1] <= later[0]]
+
+
 def _exact(text: bytes, old: bytes, new: bytes, replace_all: bool) -> list[Splice]:
     # Overlapping places count as several, unless all are to be replaced.
     step, most = (len(old), MAX_REPLACEMENTS) if replace_all else (1, MAX_LISTED)
+    return _unambiguous(text, _places(text, old, new, step=step, most=most), replace_all)
+
+
+def _places(text: bytes, old: bytes, new: bytes, *, step: int, most: int) -> list[Splice]:
+    """One more than `most`, if there are that many."""
     splices: list[Splice] = []
     start = text.find(old)
     while start >= 0 and len(splices) <= most:
         splices.append((start, start + len(old), new))
         start = text.find(old, start + step)
-    return _unambiguous(text, splices, replace_all)
+    return splices
 
 
 def _loose(text: bytes, old: bytes, new: bytes) -> list[Splice]:
@@ -50,22 +65,36 @@ def _loose(text: bytes, old: bytes, new: bytes) -> list[Splice]:
     if old.isspace():
         return []
     lines = old.removesuffix(b"\n").split(b"\n")
-    body = b"\n".join(rb"[ \t]*%b[ \t]*" % re2.escape(line.strip(b" \t")) for line in lines)
-    try:
-        pattern = compile_pattern(b"(?m)^%b$" % body, multiline=True)
-    except FileError:
-        return []
+    bare = _bare_lines(text)
     splices: list[Splice] = []
-    position = 0
-    while len(splices) <= MAX_LISTED and position <= len(text) and (match := pattern.search(text, position)):
-        start, end = match.span()
-        fitted = reindent(new, lines, match[0].split(b"\n"))
+    for found, _, _ in _places(bare, _bare_lines(b"\n".join(lines)), b"", step=1, most=MAX_LISTED):
+        start = _after_lines(text, 0, bare.count(b"\n", 0, found))
+        end = _after_lines(text, start, len(lines)) - 1
+        fitted = reindent(new, lines, text[start:end].split(b"\n"))
         if old.endswith(b"\n"):
             end, fitted = (end + 1, fitted) if end < len(text) else (end, fitted.removesuffix(b"\n"))
         splices.append((start, end, fitted))
-        position = start + 1
     # A guess is taken only where it is the one possible, even if all places were asked for.
     return _unambiguous(text, splices, replace_all=False, loosely=True)
+
+
+def _bare_lines(text: bytes) -> bytes:
+    """Each line without its blanks, between line ends. A piece at a time, since split lines take much memory."""
+    pieces, start = [b""], 0
+    while start <= len(text):
+        end = _after_lines(text, start + PIECE_BYTES, 1) - 1
+        pieces.append(b"\n".join([line.strip(b" \t") for line in text[start:end].split(b"\n")]))
+        start = end + 1
+    return b"\n".join([*pieces, b""])
+
+
+def _after_lines(text: bytes, position: int, count: int) -> int:
+    """The last line counts as ended, just past the text."""
+    while position < len(text) and (breaks := text.count(b"\n", position, position + PIECE_BYTES)) < count:
+        position, count = position + PIECE_BYTES, count - breaks
+    for _ in range(count):
+        position = text.find(b"\n", position) + 1 or len(text) + 1
+    return position
 
 
 def _unambiguous(text: bytes, splices: list[Splice], replace_all: bool, *, loosely: bool = False) -> list[Splice]:
@@ -91,7 +120,7 @@ def _near_miss(text: bytes, old: bytes) -> str:
         return "Nothing in the file is close to it. Read the file again, and quote it exactly."
     first = max(0, best[2] - min(wanted.index(anchor), SHOWN_LINES // 2))
     window = islice(enumerate(lines, 1), first, first + min(len(wanted), SHOWN_LINES))
-    quoted = "\n".join(f"{number}: {line[:SHOWN_WIDTH].decode(errors='ignore')}" for number, line in window)
+    quoted = "\n".join(f"{number}: {line[:SHOWN_WIDTH].decode(errors='replace')}" for number, line in window)
     return f"The closest is at line {best[2] + 1}. Quote it exactly:\n{quoted}"
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -64,11 +65,28 @@ def detect(data: bytes) -> Encoding:
     return Encoding(codec_named(_WEB_NAMES.get(name, name)), guessed=True)
 
 
-def encode(text: str, codec: str) -> bytes:
+def other_spellings(text: str, data: bytes, codec: str) -> dict[str, bytes]:
+    """The characters that `data` spells in another way than `codec` would. Shift JIS has hundreds with two ways."""
+    spellings: dict[str, bytes] = {}
+    if text.encode(codec) != data:
+        for line, stored in zip(text.split("\n"), data.split(b"\n"), strict=False):
+            position = 0
+            for character in line if line.encode(codec) != stored else ():
+                usual = character.encode(codec)
+                if not stored.startswith(usual, position):
+                    spellings[character] = stored[position : position + len(usual)]
+                position += len(usual)
+    return spellings
+
+
+def encode(text: str, codec: str, spellings: Mapping[str, bytes] | None = None) -> bytes:
     try:
-        return text.encode(codec)
+        if not spellings:
+            return text.encode(codec)
+        pieces = re.split(f"([{re.escape(''.join(spellings))}])", text)
+        return b"".join(spellings.get(piece) or piece.encode(codec) for piece in pieces)
     except UnicodeEncodeError as error:
         raise FileError(
-            f"{text[error.start]!r} cannot be written in {codec}, so nothing was changed. "
+            f"{error.object[error.start]!r} cannot be written in {codec}, so nothing was changed. "
             "Use another character, or write the whole file again as UTF-8."
         ) from None

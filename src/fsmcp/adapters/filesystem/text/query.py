@@ -20,7 +20,7 @@ BYTES_PER_NEEDLE = 4096
 # RE2's own `\b` knows only ASCII, so it would find "caf" in "café".
 _WHOLE_WORD = rb"(?:^|[^\pL\pN\pM_])(%b)(?:$|[^\pL\pN\pM_])"
 _TEMPLATE_PART = re.compile(rb"\\g<(\w+)>|\\(\d\d?)|\$\{(\w+)\}|\$(\d\d?)|\\([nrt\\$])")
-_MEANS_ANY_CHARACTER = re.compile(r"\(\?[imU]*s|\[\\s\\S\]|\[\\S\\s\]")
+_MEANS_ANY_CHARACTER = re.compile(r"(?<!\\)\(\?[imU]*s|\[\\s\\S\]|\[\\S\\s\]")
 _ESCAPES = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"\\": b"\\", b"$": b"$"}
 
 
@@ -53,10 +53,15 @@ class Query:
         if not 0 < len(text) <= MAX_QUERY_LENGTH:
             raise FileError(f"The query must be 1 to {MAX_QUERY_LENGTH:,} characters long.")
         # Only a query that names a line break crosses one, or `\s+$` would swallow blank lines.
-        self.multiline = "\n" in text or (regex and _names_line_break(text))
+        escapes = _escapes(text) if regex else set()
+        self.multiline = "\n" in text or not escapes.isdisjoint(("\\n", "\\A", "\\z"))
+        self._names_the_end = "\\z" in escapes
         self.multiline |= bool(regex and across_lines and _MEANS_ANY_CHARACTER.search(text))
         if self.multiline and not across_lines:
-            raise FileError("The search is line by line. Search for one line, and pass context to see those around it.")
+            raise FileError(
+                "The search is line by line. Search for one line, whose ends a regex knows as ^ and $, and pass "
+                "context to see those around it."
+            )
         self._regex = regex
         self._text = text
         self.is_ascii = text.isascii()
@@ -82,6 +87,15 @@ class Query:
             self._window = min(self._window, BYTES_PER_NEEDLE)
         self._stretch = (b"", 0, -1)
 
+    def why_nothing(self) -> list[str]:
+        """Notes for a query that found nothing."""
+        if "\r" in self._text or (self._regex and re.search(r"\\r|\[[^]^]*\\n", self._text)):
+            return [
+                "Every line end counts as \\n here, so \\r matches none of them, and nor does a \\n inside brackets. "
+                "read_file shows a file's own line ends."
+            ]
+        return []
+
     def find(self, data: bytes, start: int = 0, end: int | None = None) -> tuple[int, int] | None:
         match = self._search(data, start, len(data) if end is None else end)
         return match.span(self._group) if match else None
@@ -91,7 +105,8 @@ class Query:
         while position <= len(data) and (match := self._search(data, position, len(data))):
             start, end = match.span(self._group)
             # As in sed: no empty match right after another match, and no line after the last line end.
-            counts = start < end or (start != last_end and (start < len(data) or data[-1:] not in b"\n"))
+            past_lines = start == len(data) and data[-1:] in (b"", b"\n") and not self._names_the_end
+            counts = start < end or not (start == last_end or past_lines)
             # `\B` and `\C` can match between the bytes of one character.
             if counts and next_character(data, start) == start and next_character(data, end) == end:
                 yield start, end, b"".join(part if isinstance(part, bytes) else match[part] or b"" for part in template)
@@ -107,10 +122,12 @@ class Query:
                     return None
                 start = max(start, data.rfind(b"\n", start, found) + 1)
             # Remembered, or each match on one long line would look for its end again.
-            if not (self._stretch[0] is data and self._stretch[1] <= start <= self._stretch[2] % (end + 1)):
-                self._stretch = data, start, -1 if self.multiline else data.find(b"\n", start + self._window, end)
-            stop = self._stretch[2]
-            if (match := self._pattern.search(data, start, end if stop < 0 else stop)) or stop < 0:
+            known, first, stop = self._stretch
+            if not (known is data and first <= start <= stop <= end):
+                stop = -1 if self.multiline else data.find(b"\n", start + self._window, end)
+                stop = end if stop < 0 else stop
+                self._stretch = data, start, stop
+            if (match := self._pattern.search(data, start, stop)) or stop == end:
                 return match
             start = stop + 1
 
@@ -150,6 +167,6 @@ def next_character(data: bytes, position: int) -> int:
     return position
 
 
-def _names_line_break(regex: str) -> bool:
-    outside_classes = re.findall(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?", regex)
-    return "\\n" in outside_classes
+def _escapes(regex: str) -> set[str]:
+    """Such as `\\n`. One inside a class is not among them: the class is, whole."""
+    return set(re.findall(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?", regex))

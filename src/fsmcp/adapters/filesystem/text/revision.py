@@ -63,7 +63,7 @@ class Revision:
             yield from ((start, end, text.replace(b"\n", b"\r")) for start, end, text in splices)
             return
         flat_at = raw_at = 0
-        next_break = -1
+        next_break, last_break = -1, content.rfind(b"\n")
 
         def advance(to: int) -> int:
             # Each CRLF on the way puts the real position one further on, which may take in more of them.
@@ -81,9 +81,8 @@ class Revision:
             start, end = advance(start), advance(end)
             if b"\n" in text:
                 if next_break < start:
-                    next_break = content.find(b"\n", start) % (len(content) + 1)
-                    nearest = next_break if next_break < len(content) else content.rfind(b"\n")
-                if content[nearest - 1 : nearest + 1] == b"\r\n":
+                    next_break = found if (found := content.find(b"\n", start)) >= 0 else len(content)
+                if content.endswith(b"\r\n", 0, min(next_break, last_break) + 1):
                     text = text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
             yield start, end, text
 
@@ -96,6 +95,8 @@ def _trimmed(flat: bytes, splice: Splice) -> Splice:
         return splice
     head = Prefix.similarity(old, text)
     tail = Postfix.similarity(old[head:], text[head:])
+    # A CRLF that the caller wrote stays whole.
+    tail -= bool(tail) and text.endswith(b"\r\n", 0, len(text) - tail + 1)
     return start + head, end - tail, text[head : len(text) - tail]
 
 

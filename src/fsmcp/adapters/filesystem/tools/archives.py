@@ -6,11 +6,11 @@ from fsmcp.adapters.filesystem.archives.pack import Packer, archive_suffix
 from fsmcp.adapters.filesystem.archives.unpack import Unpacker
 from fsmcp.adapters.filesystem.errors import Conflict
 from fsmcp.adapters.filesystem.history.change import Change
-from fsmcp.adapters.filesystem.names import counted, human_size
+from fsmcp.adapters.filesystem.names import counted, human_size, shown
 from fsmcp.adapters.filesystem.storage.files import Kind
-from fsmcp.adapters.filesystem.tools.common import AnyPath, receipt
+from fsmcp.adapters.filesystem.tools.common import AnyPath, receipt, with_notes
 from fsmcp.adapters.filesystem.workspace import Workspace
-from fsmcp.wrapper import Arguments, Effect, tool
+from fsmcp.wrapper import Arguments, Content, Effect, tool
 
 
 class CreateArchive(Arguments):
@@ -19,9 +19,10 @@ class CreateArchive(Arguments):
 
 
 @tool(Effect.ADDS)
-def create_archive(workspace: Workspace, args: CreateArchive) -> str:
+def create_archive(workspace: Workspace, args: CreateArchive) -> Content:
     """Pack a file or folder into a new zip or tar archive, under its own name."""
     suffix = archive_suffix(args.destination)
+    notes: list[str] = []
 
     def plan(change: Change) -> str:
         target, present = workspace.locate_file(args.destination)
@@ -34,10 +35,14 @@ def create_archive(workspace: Workspace, args: CreateArchive) -> str:
                 packer.write(output, suffix)
             size = file.seal().size
         change.put(target, staged, replace=False)
+        notes[:] = [
+            f"{shown(link)} is a link that leads out of the archive, so extract_archive will refuse it."
+            for link in packer.outward_links[:1]
+        ]
         return f"Packed {counted(packer.files, 'file')} into {workspace.show(target)} ({human_size(size)})."
 
     summary, record = workspace.change(plan)
-    return f"{summary} {receipt(record)}"
+    return with_notes(f"{summary} {receipt(record)}", notes)
 
 
 class ExtractArchive(Arguments):

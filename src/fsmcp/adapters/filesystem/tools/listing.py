@@ -91,7 +91,7 @@ def _links_to_folders(workspace: Workspace, folder: Location, names: set[str]) -
 def _paging(offset: int, count: int, total: int) -> list[str]:
     if offset + count < total:
         return [f"Shown: entries {offset + 1} to {offset + count} of {total}. For more, pass offset: {offset + count}."]
-    return [f"There are only {total} entries, so offset {offset} is past the end."] if total and not count else []
+    return [f"Offset {offset} is past the end of {counted(total, 'entry', 'entries')}."] if total and not count else []
 
 
 class DirectoryTree(Arguments):

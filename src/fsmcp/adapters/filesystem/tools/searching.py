@@ -76,7 +76,7 @@ class ContentFilters(Arguments):
 
     def selection(self, workspace: Workspace) -> Selection:
         top, _ = workspace.find(self.path)
-        return Selection(workspace, top, self.exclude_patterns, gitignore=not self.include_ignored)
+        return Selection(workspace, top, self.exclude_patterns, self.include, gitignore=not self.include_ignored)
 
 
 class SearchContent(ContentFilters):
@@ -88,9 +88,11 @@ class SearchContent(ContentFilters):
 def search_content(workspace: Workspace, args: SearchContent) -> Content:
     """Find text inside files, in any encoding and in PDF, DOCX, XLSX and PPTX. Gives path:line:text.
     read_file with that line as offset shows what is around it."""
-    search = ContentSearch(args.selection(workspace), args.compiled(workspace, across_lines=False))
-    lines = search.run(args.include, context=args.context, limit=args.limit)
-    return with_notes("\n".join(lines) or NO_MATCHES, search.notes())
+    query = args.compiled(workspace, across_lines=False)
+    search = ContentSearch(args.selection(workspace), query)
+    if lines := search.run(context=args.context, limit=args.limit):
+        return with_notes("\n".join(lines), search.notes())
+    return with_notes(NO_MATCHES, query.why_nothing() + search.notes())
 
 
 class ReplaceInFiles(ContentFilters):
@@ -104,13 +106,11 @@ def replace_in_files(workspace: Workspace, args: ReplaceInFiles) -> Content:
     query = args.compiled(workspace, across_lines=True)
     template = query.template(args.replacement)
     done, record = workspace.change(
-        lambda change: Replacement(args.selection(workspace), query, template).plan(
-            args.include, None if args.dry_run else change
-        )
+        lambda change: Replacement(args.selection(workspace), query, template).plan(None if args.dry_run else change)
     )
     if not done.counts:
         same = "Nothing needed to change: each match is the same as its replacement."
-        return with_notes(same if done.matched_unchanged else NO_MATCHES, done.notes())
+        return with_notes(same if done.matched_unchanged else NO_MATCHES, query.why_nothing() + done.notes())
     total = f"{counted(sum(done.counts.values()), 'match', 'matches')} in {counted(len(done.counts), 'file')}"
     summary = f"Would replace {total}. This was a dry run." if args.dry_run else f"Replaced {total}. {receipt(record)}"
     counts = [f"{path}: {count}" for path, count in done.counts.items()]
