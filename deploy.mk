@@ -24,6 +24,7 @@ LOAD = $(strip $(if $(KIND),kind load image-archive --name $(KIND),$(if $(MINIKU
 HELM_RELEASE_NAME ?= filesystem-mcp
 WAIT ?= --wait --timeout 5m
 RELEASE = $(HELM_RELEASE_NAME) $(if $(NAMESPACE),--namespace $(NAMESPACE))
+INSTALLED_REGISTRY = $(shell helm get values $(RELEASE) -o yaml 2>/dev/null | sed -n 's|^  repository: \(.*\)/$(IMAGE_NAME)$$|\1|p')
 # Helm 4's server-side apply cannot turn a Deployment with the default strategy, as ARK's has, into Recreate.
 CLIENT_SIDE = $(shell helm upgrade --help | grep -q -e --server-side && echo --server-side=false)
 
@@ -39,6 +40,8 @@ build: ## Build the image. Push it to REGISTRY, or load it into the current kind
 		$(call save,$$image,$$folder/image.tar); $(LOAD) $$folder/image.tar; rm $$folder/image.tar; done)
 
 install: ## Install or upgrade the Helm release. Without VALUES_FILE, an upgrade keeps the values that it has.
+	$(if $(REGISTRY),,$(foreach known,$(filter-out localhost,$(INSTALLED_REGISTRY)),\
+		$(error This release pulls its image from $(known). Pass REGISTRY=$(known), or REGISTRY=localhost for a local image)))
 	helm upgrade --install $(RELEASE) ./chart $(if $(NAMESPACE),--create-namespace) $(CLIENT_SIDE) \
 		$(if $(VALUES_FILE),--values $(VALUES_FILE),--reset-then-reuse-values) \
 		--set-string image.repository=$(REPOSITORY),image.tag=$(IMAGE_TAG) $(WAIT) $(HELM_ARGS)

@@ -51,6 +51,14 @@
   {{- fail "auth.token.enabled=false needs an Authorization header in mcpServer.headers, or ARK cannot list the tools" }}
 {{- end }}
 
+{{- /* Kubernetes refuses this too, but only after Helm has changed the Deployment to rely on it. */}}
+{{- if .Values.persistence.enabled }}
+  {{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (include "fsmcp.claim" .) }}
+  {{- if and $claim (or (include "fsmcp.rolling" .) (not .Values.persistence.existingClaim)) (not (has .Values.persistence.accessMode $claim.spec.accessModes)) }}
+    {{- fail (printf "persistence.accessMode is %s, but the claim %s is %s, and that cannot change. Copy its files to a new claim, and name that in persistence.existingClaim" .Values.persistence.accessMode $claim.metadata.name (join ", " $claim.spec.accessModes)) }}
+  {{- end }}
+{{- end }}
+
 {{- /* Helm deletes a claim that leaves the release, unless it is marked to be kept. One from ARK's chart is not. */}}
 {{- if .Release.IsUpgrade }}
   {{- $rendered := and .Values.persistence.enabled (not .Values.persistence.existingClaim) }}

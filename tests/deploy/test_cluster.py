@@ -153,6 +153,21 @@ def test_an_upgrade_keeps_the_token_and_the_values(cluster):
     assert live_environment(cluster) == before | {"MAX_SESSIONS": "5"}
 
 
+def test_an_upgrade_never_drops_the_registry_unasked(cluster):
+    cluster.install("REGISTRY=registry.example.com/ai")
+    assert "REGISTRY=registry.example.com/ai" in cluster.attempt("make", "install", "WAIT=").stderr
+    assert cluster.get("deployment", NAME)["metadata"]["generation"] == 1
+    cluster.install("REGISTRY=localhost")
+    cluster.install()
+
+
+def test_replicas_on_a_claim_for_one_node_are_refused_before_anything_changes(cluster):
+    cluster.install()
+    refusal = cluster.attempt("make", "install", "WAIT=", "VALUES_FILE=chart/values-replicas.yaml").stderr
+    assert "ReadWriteOnce, and that cannot change" in refusal
+    assert cluster.get("deployment", NAME)["spec"]["replicas"] == 1
+
+
 def test_deleting_the_secret_and_upgrading_brings_a_new_token_and_new_pods(cluster):
     cluster.install()
     token, pod = live_environment(cluster)["AUTH_TOKEN"], cluster.get("deployment", NAME)["spec"]["template"]
