@@ -1,7 +1,7 @@
 """Puts the wrapper and the adapters together, and runs them."""
 
 import gc
-import json
+import logging
 import resource
 import socket
 import sys
@@ -19,7 +19,7 @@ from fsmcp.wrapper.http.gate import Gate
 from fsmcp.wrapper.http.router import Router
 from fsmcp.wrapper.http.workers import supervise
 from fsmcp.wrapper.kernel import Kernel
-from fsmcp.wrapper.logs import configure_logs
+from fsmcp.wrapper.logs import JsonFormatter, configure_logs
 from fsmcp.wrapper.memory import share_one_heap
 from fsmcp.wrapper.sessions.file import FileStore
 from fsmcp.wrapper.sessions.memory import MemoryStore
@@ -115,5 +115,7 @@ def _listen(settings: Settings) -> socket.socket:
     listener = server.listen(settings)
     served = settings.base_data_dir.resolve() if "filesystem" in settings.adapters else ", ".join(settings.adapters)
     message = f"fsmcp serves {served} at {server.url_of(listener)}"
-    print(json.dumps({"level": "info", "message": message}) if settings.log_format == "json" else message, flush=True)
+    if settings.log_format == "json":
+        message = JsonFormatter().format(logging.makeLogRecord({"levelname": "INFO", "msg": message}))
+    print(message, flush=True)
     return listener

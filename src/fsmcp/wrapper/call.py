@@ -51,9 +51,9 @@ class Call:
         """Replace this adapter's session state with some JSON. It is stored once the tool returns, before the reply."""
         if self.exchange.session is None:
             raise ToolError(
-                f"{self.tool} needs a session to remember its result, and this request has none. Send initialize to "
-                "/mcp for one. To choose a workspace without one, use the URL /workspaces/{name}/mcp or the header "
-                "X-Workspace."
+                f"{self.tool} needs a session to remember its result, and this request has none: only a client that "
+                "sent initialize has one. Without it, a request works in the whole of its pin, which is set by the URL "
+                "/workspaces/{name}/mcp or the header X-Workspace, or on stdio by --workspace."
             )
         self.new_state = dict(state)
 

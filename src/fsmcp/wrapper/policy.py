@@ -1,5 +1,6 @@
 """The one place that decides who may use which tool. Resources and routes follow the tool that they name."""
 
+import logging
 from collections.abc import Mapping
 
 from fsmcp.wrapper.arguments import suggest
@@ -8,6 +9,8 @@ from fsmcp.wrapper.declaration import Tool
 from fsmcp.wrapper.errors import StartupError
 from fsmcp.wrapper.settings import WrapperSettings
 
+logger = logging.getLogger(__name__)
+
 
 class Policy:
     def __init__(self, settings: WrapperSettings, tools: Mapping[str, Tool]) -> None:
@@ -15,6 +18,8 @@ class Policy:
             for name in names:
                 if name not in tools:
                     raise StartupError(f"{setting}: there is no tool {name!r}. {suggest(name, tools)}")
+        if settings.allow_tools and not settings.read_only:
+            logger.warning("ALLOW_TOOLS has no effect without READ_ONLY. To withhold tools, use DISABLE_TOOLS")
         self._disabled = frozenset(settings.disable_tools)
         self._writers = frozenset(settings.allow_tools if settings.read_only else tools)
 

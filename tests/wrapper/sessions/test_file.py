@@ -81,10 +81,21 @@ def test_the_next_process_waits_for_the_last_to_leave(start):
     assert client.at(start(first.base).url + "/mcp").status() == 200
 
 
-def test_a_removed_folder_makes_the_server_unready(start):
+def test_a_removed_folder_is_made_again_with_every_session(start):
     server = start()
-    shutil.rmtree(server.base / "sessions")
-    assert server.get("/ready").status_code == 503
+    earlier = server.session()
+    (server.base / "sessions").rename(server.base / "removed")
+    wait_until(lambda: server.get("/ready").status_code == 200 and path_in(server.base).exists())
+    server.crash_and_restart()
+    assert earlier.status() == 200
+
+
+def test_a_session_that_is_opened_after_its_folder_was_removed_survives_a_crash(start):
+    server = start()
+    (server.base / "sessions").rename(server.base / "removed")
+    later = server.session()
+    server.crash_and_restart()
+    assert later.status() == 200
 
 
 def test_version_1_files_keep_opening(start, old):

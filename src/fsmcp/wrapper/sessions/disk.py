@@ -11,13 +11,12 @@ import os
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from fsmcp.wrapper.errors import StartupError
 from fsmcp.wrapper.sessions.session import Session
 
 logger = logging.getLogger(__name__)
@@ -38,20 +37,13 @@ class SessionFiles:
 
     def open(self) -> list[Session]:
         """Take the lock, and return the sessions on disk, least recently used first."""
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._lock = self._open(".lock")
-        self._wait_for_lock()
-        self._journal = self._open(".journal")
+        self._lock, self._journal = self._take_over(LOCK_WAIT_SECONDS)
         sessions = self._read_snapshot()
         for session_id, session in self._read_journal():
             known = sessions.pop(session_id, None)
             if session:
                 session.accessed = max(session.accessed, known.accessed if known else 0)
                 sessions[session_id] = session
-        size = os.fstat(self._journal).st_size
-        with suppress(OSError):
-            os.pwrite(self._journal, bytes(max(0, JOURNAL_BYTES - size)), size)
-            os.fsync(self._journal)
         return sorted(sessions.values(), key=lambda session: session.accessed)
 
     def close(self) -> None:
@@ -60,6 +52,7 @@ class SessionFiles:
 
     def append(self, entries: list[bytes]) -> None:
         """Each entry is `{id: record}`, or `{id: null}` for a session that ended."""
+        self._restore()
         checksum = self._checksum
         lines = b"".join(b"%08x%b\n" % (checksum := zlib.crc32(entry, checksum), entry) for entry in entries)
         _write_all(self._journal, lines + b"\0", self._end)
@@ -68,6 +61,7 @@ class SessionFiles:
 
     def rewrite(self, members: list[bytes]) -> None:
         """Replace the session file, and start the journal's next round."""
+        self._restore()
         fresh = self._beside(".new")
         try:
             with open(self._open(".new", os.O_TRUNC), "wb") as file:
@@ -78,11 +72,7 @@ class SessionFiles:
         except OSError:
             fresh.unlink(missing_ok=True)
             raise
-        folder = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _sync_folder(self.path.parent)
         if self._end:
             self._checksum = self._end = 0
             self.append([])
@@ -91,22 +81,40 @@ class SessionFiles:
         if not os.path.samestat(os.fstat(self._journal), self._beside(".journal").stat()):
             raise OSError(errno.ESTALE, "its journal was replaced")
 
+    def _restore(self) -> None:
+        """Make the companions again if someone has removed them, or what is written would reach no disk."""
+        try:
+            self.check()
+        except FileNotFoundError:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
+            handles = self._take_over(0)
+            self.close()
+            self._lock, self._journal = handles
+            self._checksum = self._end = 0
+            logger.warning("[Session] The files beside %s were removed, and have been made again", self.path)
+
     def _beside(self, suffix: str) -> Path:
         return self.path.with_name(self.path.name + suffix)
 
     def _open(self, suffix: str, flags: int = 0) -> int:
         return os.open(self._beside(suffix), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | flags, 0o600)
 
-    def _wait_for_lock(self) -> None:
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
-        while time.monotonic() < deadline:
-            with suppress(BlockingIOError):
-                return fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            time.sleep(0.05)
-        raise StartupError(
-            f"SESSION_FILE: {self.path} is in use by another process. Stop that one, name another file, "
-            "or share sessions through SESSION_STORE_URL"
-        )
+    def _take_over(self, patience: float) -> tuple[int, int]:
+        """The lock, held, and the journal, with its space claimed."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with ExitStack() as on_failure:
+            on_failure.callback(os.close, lock := self._open(".lock"))
+            _wait_for_lock(lock, patience)
+            journal = self._open(".journal")
+            on_failure.pop_all()
+        with suppress(OSError):
+            size = os.fstat(journal).st_size
+            os.pwrite(journal, bytes(max(0, JOURNAL_BYTES - size)), size)
+            os.fsync(journal)
+        with suppress(OSError):
+            _sync_folder(self.path.parent)
+            _sync_folder(self.path.parent.parent)
+        return lock, journal
 
     def _read_snapshot(self) -> dict[str, Session]:
         try:
@@ -142,6 +150,28 @@ class SessionFiles:
             self._checksum, self._end = checksum, self._end + len(line) + 1
             ((session_id, record),) = orjson.loads(entry).items()
             yield session_id, _session_or_none(record)
+
+
+def _wait_for_lock(lock: int, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while True:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if time.monotonic() >= deadline:
+            raise OSError(
+                errno.EBUSY,
+                "it is in use by another process. Stop that one, name another file, "
+                "or share sessions through SESSION_STORE_URL",
+            )
+        time.sleep(0.05)
+
+
+def _sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 def _session_or_none(record: Any) -> Session | None:

@@ -7,7 +7,7 @@ a call does not grow with the number of sessions.
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,8 @@ class FileStore(MemoryStore):
         finally:
             stopping.set()
             await follower
+            self._behind = True
+            await self._rewrite()
             self._files.close()
 
     async def _add(self, session: Session) -> list[str]:
@@ -100,6 +102,8 @@ class FileStore(MemoryStore):
             if self._fault and not is_full(self._fault):
                 raise self._fault
         except OSError as error:
+            # The next rewrite makes again what has been removed.
+            self._behind = True
             raise _unavailable(error) from None
 
     async def _journal(self, *session_ids: str) -> bool:
@@ -140,9 +144,10 @@ class FileStore(MemoryStore):
 
     async def _follow(self, stopping: asyncio.Event) -> None:
         while not stopping.is_set():
-            with suppress(TimeoutError):
+            try:
                 await asyncio.wait_for(stopping.wait(), REWRITE_SECONDS)
-            await self._rewrite()
+            except TimeoutError:
+                await self._rewrite()
 
     async def _rewrite(self) -> None:
         async with self._disk:
