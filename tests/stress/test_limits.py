@@ -45,6 +45,7 @@ def test_patterns_that_explode(server):
     calls = [("search_files", {"path": ".", "pattern": pattern}) for pattern in EXPLOSIVE]
     calls += [("tree", {"excludePatterns": [pattern] * 50}) for pattern in EXPLOSIVE]
     calls += [("search_content", {"query": query, "regex": True}) for query in ("(a+)+b", "((a{99}){99}){99}")]
+    calls += [("search_content", {"query": rf"\pL{{{count}}}", "regex": True}) for count in (80, 400)]
 
     def send(call):
         with Connection(server, "patterns") as connection:
@@ -55,6 +56,25 @@ def test_patterns_that_explode(server):
 
     with bearing_it(server):
         assert set(in_parallel(send, calls * (4 if STRESS else 1))) == {True, False}
+
+
+def test_nothing_large_is_kept_of_what_callers_sent(tmp_path):
+    rules = "".join(f"{number}\n!x{number}\n" for number in range(2000))
+    with abused_server(tmp_path) as server, bearing_it(server, most=120 * MIB), Connection(server, "w") as connection:
+        for number in range(130 if STRESS else 25):
+            make_files(server.base / "w", {f"{number}/.gitignore": f"{number}.log\n{rules}", f"{number}/7": "ignored"})
+            assert "Skipped 1 entry" in connection.call("search_content", path=f"{number}", query="ignored")
+            connection.call("search_content", path="0", query=rf"\pL{{60}}{number}", regex=True)
+            _, refusal = connection.attempt("read_file", path="0/7", encoding=f"{number:x<6000000}")
+            assert "not a text encoding" in refusal
+
+
+def test_a_call_that_fails_lets_go_of_what_it_held(tmp_path):
+    make_files(tmp_path / "w", {"large.txt": "some text\n" * MIB})
+    with abused_server(tmp_path) as server, bearing_it(server, most=45 * MIB), Connection(server, "w") as connection:
+        for _ in range(15):
+            edits = [{"oldText": "text", "newText": "other"}]
+            assert not connection.attempt("edit_file", path="large.txt", edits=edits)[0]
 
 
 def test_a_file_of_one_huge_line(server):

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 from fsmcp.wrapper.errors import Refusal
 
+MAX_SCOPE_LENGTH = 1024
+
 Scope = tuple[str, ...]
 
 
@@ -36,6 +38,8 @@ def contains(outer: Scope, inner: Scope) -> bool:
 
 def parse_scope(text: str) -> Scope:
     """`.` is the widest scope. A blank is refused: it is more often a missing value than a wish for all."""
+    if len(text) > MAX_SCOPE_LENGTH:
+        raise ValueError(f"its name is over {MAX_SCOPE_LENGTH:,} characters long")
     names = tuple(name for name in text.split("/") if name not in ("", "."))
     if not text.strip() or text.startswith("/") or ".." in names or not text.isprintable():
         raise ValueError(f"{text!r} is not a workspace name: use a relative name without '..', such as 'team-a'")

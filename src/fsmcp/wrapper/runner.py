@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -50,10 +51,7 @@ class Runner:
         else:
             work, grace = loop.run_in_executor(self._threads, _start, call, function, arguments), GRACE_SECONDS
 
-        def abandon() -> None:
-            if not call.committed:
-                work.cancel()
-
+        abandon = partial(_abandon, call, work)
         timer = loop.call_later(call.deadline - monotonic() + grace, abandon)
         # A thread stops at its next checkpoint. Waiting for that keeps its memory counted.
         call.exchange.on_cancel = None if grace else abandon
@@ -67,6 +65,8 @@ class Runner:
         finally:
             timer.cancel()
             call.exchange.on_cancel = None
+            # An error's traceback leads back here. That cycle would keep all that the tool held until a collection.
+            del work, abandon
 
     async def _wait_for_memory(self, call: Call, size: int) -> None:
         claim = call.exchange.claim
@@ -79,6 +79,11 @@ class Runner:
                 await claim.hold(2 * size)
         except TimeoutError:
             raise ToolError("The server is busy with other large calls, and changed nothing. Try again.") from None
+
+
+def _abandon(call: Call, work: asyncio.Future[Any]) -> None:
+    if not call.committed:
+        work.cancel()
 
 
 def _start(call: Call, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

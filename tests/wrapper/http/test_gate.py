@@ -131,6 +131,7 @@ def test_the_url_or_the_header_pins_a_workspace(server, path, header, scope):
         ("/workspaces/%2Fetc/jsonrpc", None),
         ("/jsonrpc", ""),
         ("/jsonrpc", "a/../b"),
+        pytest.param("/jsonrpc", "ab/" * 400, id="too long"),
         ("/workspaces/a/jsonrpc", "ab"),
     ],
 )

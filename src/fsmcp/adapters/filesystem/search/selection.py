@@ -9,12 +9,13 @@ from fsmcp.adapters.filesystem.names import Location, counted
 from fsmcp.adapters.filesystem.storage import trees
 from fsmcp.adapters.filesystem.storage.cursor import Listing
 from fsmcp.adapters.filesystem.storage.files import Kind
-from fsmcp.adapters.filesystem.text.gitignore import MAX_GITIGNORE_BYTES, IgnoreRules, parse_gitignore
+from fsmcp.adapters.filesystem.text.gitignore import MAX_GITIGNORE_BYTES, MAX_RULES_MEMORY, parse_gitignore
 from fsmcp.adapters.filesystem.text.globs import Globs
 from fsmcp.adapters.filesystem.workspace import Workspace
 
 GITIGNORE = ".gitignore"
 MAX_NAMED = 5
+COMPILED_GROWTH = 50
 
 
 class Selection:
@@ -33,8 +34,11 @@ class Selection:
         negated = [pattern[1:] for pattern in include if pattern.startswith("!")]
         self._excludes = Globs(map(self._from_top, (*excludes, *negated)))
         self._include = Globs((pattern for pattern in include if not pattern.startswith("!")), contents=True)
+        self._memory = self._excludes.memory + self._include.memory
+        workspace.call.reserve(self._memory)
         self._gitignore = gitignore
-        self._rules: dict[Location, IgnoreRules] = {}
+        self._rules: dict[Location, str] = {}
+        """As text. Compiled, they are hundreds of times larger, so only a cache of bounded size holds those."""
         self._rule_depths: list[int] = []
         """Shallowest first, since deeper rules overrule."""
         self._include_missed = False
@@ -111,7 +115,8 @@ class Selection:
     def _ignored_among(self, folder: Location, names: list[str], *, are_folders: bool) -> list[str]:
         verdicts: dict[str, bool] = {}
         for depth in self._rule_depths:
-            if names and depth <= len(folder) and (rules := self._rules.get(folder[:depth])):
+            if names and depth <= len(folder) and (text := self._rules.get(folder[:depth])):
+                rules = parse_gitignore(text)
                 verdicts |= rules.verdicts("/".join((*folder[depth:], "")), names, are_folders=are_folders)
         if ".git" in names:
             verdicts[".git"] = True
@@ -120,7 +125,9 @@ class Selection:
     def _load_rules(self, folder: Location) -> None:
         with suppress(OSError, FileError), self.workspace.cursor.open((*folder, GITIGNORE)) as file:
             reader = TextReader(file.read, file.size, file.job, GITIGNORE)
-            self._rules[folder] = parse_gitignore(reader.decode(next(reader.blocks(first=MAX_GITIGNORE_BYTES), b"")))
+            text = self._rules[folder] = reader.decode(next(reader.blocks(first=MAX_GITIGNORE_BYTES), b""))
+            self._memory += len(text)
+            self.workspace.call.reserve(self._memory + min(COMPILED_GROWTH * len(text), MAX_RULES_MEMORY))
             self._rule_depths = sorted({*self._rule_depths, len(folder)})
 
     def _load_rules_above(self) -> None:

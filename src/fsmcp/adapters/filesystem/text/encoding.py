@@ -37,12 +37,12 @@ _WEB_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5":
 
 
 def codec_named(name: str) -> str:
-    try:
+    # Python remembers each name that it is asked for, however long.
+    name = name[:40]
+    with suppress(LookupError, ValueError):
         if (codec := codecs.lookup(name).name) not in _NOT_FOR_FILES and "a".encode(codec):
             return codec
-    except (LookupError, ValueError):
-        pass
-    raise FileError(f"{name[:40]!r} is not a text encoding. Use one such as utf-8, utf-16 or cp1252.")
+    raise FileError(f"{name!r} is not a text encoding. Use one such as utf-8, utf-16 or cp1252.")
 
 
 def declared(head: bytes, name: str | None) -> Encoding | None:

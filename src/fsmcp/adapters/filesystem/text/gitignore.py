@@ -4,16 +4,20 @@ A walk never enters an ignored folder, so as in git each entry is judged alone, 
 """
 
 import re
-from collections.abc import Sequence
+import sys
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import groupby
+
+from cachetools import LRUCache, cached
 
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.text.globs import MAX_PATTERN_LENGTH, PathMatcher, translate
 
 MAX_GITIGNORE_BYTES = 256 * 1024
-RULES_PER_MATCHER = 500
+MAX_RULES_MEMORY = 16 * 1024 * 1024
+RULES_PER_MATCHER = 250
 
 _WITHOUT_TRAILING_SPACES = re.compile(r"(?:\\.| *+[^ ])*")
 
@@ -21,10 +25,16 @@ _WITHOUT_TRAILING_SPACES = re.compile(r"(?:\\.| *+[^ ])*")
 class IgnoreRules:
     def __init__(self, text: str) -> None:
         self._runs: list[tuple[bool, PathMatcher]] = []
-        for ignores, run in groupby(filter(None, map(_rule, text.split("\n"))), key=lambda rule: rule[0]):
-            expressions = [expression for _, expression in run]
-            for start in range(0, len(expressions), RULES_PER_MATCHER):
-                self._runs.append((ignores, PathMatcher(expressions[start : start + RULES_PER_MATCHER])))
+        self.memory = sys.getsizeof(text)
+        for ignores, expressions in _runs(text):
+            try:
+                matcher = PathMatcher(expressions)
+            except FileError:
+                break
+            if self.memory + matcher.memory > MAX_RULES_MEMORY:
+                break
+            self.memory += matcher.memory
+            self._runs.append((ignores, matcher))
 
     def verdicts(self, folder: str, names: Sequence[str], *, are_folders: bool) -> dict[str, bool]:
         """Whether each name is ignored, for those that a rule speaks of."""
@@ -35,7 +45,17 @@ class IgnoreRules:
         }
 
 
-parse_gitignore = lru_cache(64)(IgnoreRules)
+@cached(LRUCache(2 * MAX_RULES_MEMORY, lambda rules: rules.memory), key=str, lock=threading.Lock())
+def parse_gitignore(text: str) -> IgnoreRules:
+    return IgnoreRules(text)
+
+
+def _runs(text: str) -> Iterator[tuple[bool, list[str]]]:
+    """Neighbouring rules with the same verdict, which can be matched as one."""
+    for ignores, run in groupby(filter(None, map(_rule, text.split("\n"))), key=lambda rule: rule[0]):
+        expressions = [expression for _, expression in run]
+        for start in range(0, len(expressions), RULES_PER_MATCHER):
+            yield ignores, expressions[start : start + RULES_PER_MATCHER]
 
 
 def _rule(line: str) -> tuple[bool, str] | None:

@@ -9,10 +9,11 @@ import re2
 
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.names import canonical
-from fsmcp.adapters.filesystem.text.query import compile_pattern
+from fsmcp.adapters.filesystem.text.patterns import compile_pattern, memory_of
 
 MAX_PATTERN_LENGTH = 1000
 MAX_ALTERNATIVES = 1000
+MAX_TOTAL_LENGTH = 50_000
 
 _TOKEN = re.compile(
     r"""(?P<deep> (?<![^/]) \*\* (?:/|$) )
@@ -33,6 +34,7 @@ class PathMatcher:
             self._pattern = compile_pattern(source, ignore_case=ignore_case) if expressions else None
         except FileError as error:
             raise FileError(f"A pattern is not valid: {error}. Patterns know *, ?, [a-z], ** and {{a,b}}.") from None
+        self.memory = memory_of(self._pattern) if self._pattern else 0
 
     def __bool__(self) -> bool:
         return self._pattern is not None
@@ -60,10 +62,13 @@ class Globs(PathMatcher):
     def __init__(self, patterns: Iterable[str], *, bare_words: bool = False, contents: bool = False) -> None:
         """`bare_words` match part of a name. With `contents`, a folder that is named brings all that it holds."""
         expressions: list[str] = []
+        length = 0
         for pattern in filter(None, patterns):
             if bare_words and not set(pattern) & set("*?[{/"):
                 pattern = f"*{pattern}*"
             for alternative in _alternatives(pattern):
+                if (length := length + len(alternative)) > MAX_TOTAL_LENGTH:
+                    raise FileError(f"The patterns come to over {MAX_TOTAL_LENGTH:,} characters. Use wildcards.")
                 expressions.append(translate(alternative, own_brackets=True))
                 if contents and "*" not in alternative.rstrip("/").rpartition("/")[2]:
                     expressions.append(expressions[-1].removesuffix("?") + ".+")

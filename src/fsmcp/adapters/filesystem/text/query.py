@@ -10,6 +10,7 @@ import stringzilla
 
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.text.needles import Needles
+from fsmcp.adapters.filesystem.text.patterns import compile_pattern, memory_of
 
 MAX_QUERY_LENGTH = 10_000
 STEPS_PER_CHECKPOINT = 20_000_000
@@ -22,18 +23,6 @@ _WHOLE_WORD = rb"(?:^|[^\pL\pN\pM_])(%b)(?:$|[^\pL\pN\pM_])"
 _TEMPLATE_PART = re.compile(rb"\\g<(\w+)>|\\(\d\d?)|\$\{(\w+)\}|\$(\d\d?)|\\([nrt\\$])")
 _MEANS_ANY_CHARACTER = re.compile(r"(?<!\\)\(\?[imU]*s|\[\\s\\S\]|\[\\S\\s\]")
 _ESCAPES = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"\\": b"\\", b"$": b"$"}
-
-
-def compile_pattern(pattern: bytes, *, ignore_case: bool = False, multiline: bool = False) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    options.case_sensitive = not ignore_case
-    options.never_nl = not multiline
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-        raise FileError(reason.replace("(?m)", "")[:200]) from None
 
 
 class Query:
@@ -77,6 +66,7 @@ class Query:
                 f"The regex is not valid: {error}. The syntax is RE2's, which has no lookaround and no backreferences. "
                 "To search for the text as it is, leave regex off."
             ) from None
+        self.memory = memory_of(self._pattern)
         self._checkpoint = checkpoint
         self.needles = Needles(
             text if regex else unicodedata.normalize("NFC", text), regex=regex, ignore_case=ignore_case

@@ -41,6 +41,7 @@ def search_files(workspace: Workspace, args: SearchFiles) -> Content:
     """Find files and folders by name, at any depth. To find text inside files, use search_content."""
     if not (pattern := Globs([args.pattern], bare_words=True)):
         raise FileError("The pattern is empty. '*' matches every name.")
+    workspace.call.reserve(pattern.memory)
     selection = Selection(workspace, workspace.find_folder(args.path), args.exclude_patterns)
     paths: list[str] = []
     size = 0
@@ -72,7 +73,9 @@ class ContentFilters(Arguments):
 
     def compiled(self, workspace: Workspace, *, across_lines: bool) -> Query:
         flags = {"regex": self.regex, "ignore_case": self.ignore_case, "whole_word": self.whole_word}
-        return Query(self.query, **flags, across_lines=across_lines, checkpoint=workspace.call.checkpoint)
+        query = Query(self.query, **flags, across_lines=across_lines, checkpoint=workspace.call.checkpoint)
+        workspace.call.reserve(query.memory)
+        return query
 
     def selection(self, workspace: Workspace) -> Selection:
         top, _ = workspace.find(self.path)
