@@ -1,6 +1,7 @@
 """Small reads a second, on 16 connections: beside the SDK's transport, with credentials, and on a shared store."""
 
 import json
+import random
 import statistics
 import threading
 import time
@@ -15,7 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from benchmarks import inputs, report, servers
 from benchmarks.clients import HttpClient, call_rate, message, open_sessions
 
-ROUNDS = 7
+ROUNDS = 31
+ROUND_SECONDS = 0.4
 
 
 @contextmanager
@@ -59,7 +61,9 @@ def run(base, charts):
         enter("With a JWT", token=token, **jwt_settings)
         enter("Valkey, 100 sessions", 100, SESSION_STORE_URL=f"{store}/0")
         enter("Valkey, 100,000 sessions", 100_000, SESSION_STORE_URL=f"{store}/1", MAX_SESSIONS=100_000)
-        rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(ROUNDS)]
+        # In a new order each round, since a server that has had its turn goes on to save its sessions.
+        orders = (random.Random(seed).sample([*contenders], len(contenders)) for seed in range(ROUNDS))
+        rounds = [{name: contenders[name](seconds=ROUND_SECONDS) for name in order} for order in orders]
 
     comparisons = {
         "fsmcp": ("Bare SDK server", 3),
@@ -72,7 +76,8 @@ def run(base, charts):
     rates = {name: statistics.median(figures[name] for figures in rounds) for name in contenders}
     rows = [["Bare SDK server", f"{rates['Bare SDK server']:,.0f}", "", "", ""]]
     for name, (peer, target) in comparisons.items():
-        ratio = rates[name] / rates[peer]
+        # Within each round, since the machine's speed drifts by more than a token costs.
+        ratio = statistics.median(figures[name] / figures[peer] for figures in rounds)
         met = report.verdict(f"{target:g}×", ratio >= target) if target else ""
         rows.append([name, f"{rates[name]:,.0f}", peer, f"{ratio:.2f}×", met])
     columns = ["Server", "Calls a second", "Compared with", "Ratio", "Target"]

@@ -47,7 +47,7 @@ def bearing_it(server, *, most=CHART_MEMORY):
             served.append(bystander.call("read_file", path="note"))
 
         look()
-        idle, start = descriptors(server), memory(pid)
+        idle, start = descriptors(server), memory(pid) + helpers[-1]
         with repeating(look, 0.2):
             yield
         peak = memory(pid, "VmHWM") + max(helpers)

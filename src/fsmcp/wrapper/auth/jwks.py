@@ -99,7 +99,7 @@ class JwtVerifier:
     async def identify(self, token: bytes) -> Caller:
         """Raises `ValueError` with the reason. A verified token is trusted until it expires or the keys change."""
         self._keys.refresh_if_old()
-        with suppress(KeyError):
+        if token in self._verified:
             caller, expiry, keys = self._verified[token]
             if time.time() < expiry and keys is self._keys.published:
                 return caller

@@ -72,6 +72,8 @@ class Tokens:
         if self._file and (version := _version(self._file)) != self._version:
             self._version = version
             self._reload(self._file)
+        if not (self._listed or self._fixed):
+            return None
         credential = fingerprint(token)
         return self._listed.get(credential) or self._fixed.get(credential)
 
