@@ -16,6 +16,7 @@ from fsmcp.wrapper.caller import Caller, Scope
 from fsmcp.wrapper.errors import StartupError
 from fsmcp.wrapper.http import server
 from fsmcp.wrapper.http.gate import Gate
+from fsmcp.wrapper.http.listener import listen, url_of
 from fsmcp.wrapper.http.router import Router
 from fsmcp.wrapper.http.workers import supervise
 from fsmcp.wrapper.kernel import Kernel
@@ -38,7 +39,7 @@ def serve_http() -> None:
         return
     # Built only to be checked, so that a bad setting stops the start instead of failing in every worker.
     _build_http(settings)
-    supervise(_work, lambda: _listen(settings), settings.workers)
+    supervise(_work, lambda: _listen(settings), settings.workers, shutdown_delay=settings.shutdown_delay)
 
 
 def serve_stdio(scope: Scope) -> None:
@@ -112,9 +113,9 @@ async def _running(kernel: Kernel) -> AsyncIterator[None]:
 
 
 def _listen(settings: Settings) -> socket.socket:
-    listener = server.listen(settings)
+    listener = listen(settings)
     served = settings.base_data_dir.resolve() if "filesystem" in settings.adapters else ", ".join(settings.adapters)
-    message = f"fsmcp serves {served} at {server.url_of(listener)}"
+    message = f"fsmcp serves {served} at {url_of(listener)}"
     if settings.log_format == "json":
         message = JsonFormatter().format(logging.makeLogRecord({"levelname": "INFO", "msg": message}))
     print(message, flush=True)

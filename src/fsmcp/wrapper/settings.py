@@ -91,7 +91,7 @@ class WrapperSettings(Environment):
         ge=0,
         le=3600,
         description="How long to keep serving after SIGTERM, while proxies move away. "
-        "Unset, it is 1 with `SESSION_STORE_URL` and 0 without.",
+        "Unset, it is 2 with `SESSION_STORE_URL` and 0 without.",
     )
     session_file: File | None = Field(
         None, description="Where sessions are kept. Unset, it is `sessions/sessions.json` in the base."
@@ -154,5 +154,5 @@ class WrapperSettings(Environment):
     @property
     def shutdown_delay(self) -> int:
         if self.shutdown_delay_seconds is None:
-            return 1 if self.session_store_url else 0
+            return 2 if self.session_store_url else 0
         return self.shutdown_delay_seconds

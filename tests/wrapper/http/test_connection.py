@@ -4,6 +4,7 @@ import asyncio
 import json
 import signal
 import socket
+import sys
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -12,6 +13,7 @@ from starlette.responses import Response
 from uvicorn.server import ServerState
 
 from fsmcp.wrapper.http.connection import Connection
+from fsmcp.wrapper.http.listener import refuse_newcomers
 from tests.support import wait_until
 from tests.wrapper.rig import listens, message, text_of
 
@@ -103,3 +105,13 @@ def test_during_the_shutdown_delay_requests_are_served_and_end_their_connections
     assert client.call("echo", text="still here") == "still here"
     server.process.send_signal(signal.SIGINT)
     assert server.process.wait(30) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can refuse connections on an open listener")
+def test_a_stopping_listener_refuses_new_connections_and_keeps_those_that_wait():
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()) as early:
+        refuse_newcomers(listener)
+        assert not listens(listener.getsockname()[1])
+        with listener.accept()[0] as accepted:
+            early.sendall(b"?")
+            assert accepted.recv(1) == b"?"

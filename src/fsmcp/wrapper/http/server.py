@@ -1,4 +1,4 @@
-"""Listens, and serves until a signal says to stop."""
+"""Serves until a signal says to stop."""
 
 import asyncio
 import multiprocessing
@@ -11,27 +11,14 @@ from contextlib import suppress
 
 import uvicorn
 
-from fsmcp.wrapper.errors import StartupError
 from fsmcp.wrapper.http.connection import Connection
+from fsmcp.wrapper.http.listener import refuse_newcomers
 from fsmcp.wrapper.http.router import Router
 from fsmcp.wrapper.settings import WrapperSettings
 
 KEEP_ALIVE_SECONDS = 130
 """Longer than clients and proxies keep an idle connection, so that we never close one under a request."""
-
-
-def listen(settings: WrapperSettings) -> socket.socket:
-    host, port = settings.host, settings.port
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=host == "::")
-    except (OSError, TypeError, ValueError) as error:
-        raise StartupError(f"HOST and PORT: cannot listen on {host}:{port}: {error}") from None
-
-
-def url_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}/mcp" if ":" in host else f"http://{host}:{port}/mcp"
+HANDSHAKE_SECONDS = 0.1
 
 
 class _Server(uvicorn.Server):
@@ -48,13 +35,17 @@ class _Server(uvicorn.Server):
         while time.monotonic() < end and not self.force_exit:
             await asyncio.sleep(0.1)
         for listener in sockets or ():
+            # A worker shares the listener, and may be the only one that stops. Its supervisor decides.
+            if not multiprocessing.parent_process():
+                refuse_newcomers(listener)
+            await asyncio.sleep(HANDSHAKE_SECONDS)
             for client in self._stop_listening(listener):
                 with suppress(OSError):
                     await asyncio.get_running_loop().connect_accepted_socket(self._connection, client)
         await super().shutdown(sockets)
 
     def _stop_listening(self, listener: socket.socket) -> list[socket.socket]:
-        """Closing resets the connections that wait to be accepted, and no proxy sends a POST again after a reset."""
+        """Returns the connections that wait to be accepted, which closing would reset."""
         waiting = []
         with listener.dup() as last, suppress(OSError):
             for server in self.servers:

@@ -12,6 +12,7 @@ from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
 from fsmcp.wrapper.errors import StartupError
+from fsmcp.wrapper.http.listener import refuse_newcomers
 from fsmcp.wrapper.metrics import SHARED_FOLDER_VARIABLE
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,13 @@ logger = logging.getLogger(__name__)
 RESTART_DELAY_SECONDS = 0.5
 
 
-def supervise(work: Callable[[socket.socket], None], open_listener: Callable[[], socket.socket], count: int) -> None:
+def supervise(
+    work: Callable[[socket.socket], None],
+    open_listener: Callable[[], socket.socket],
+    count: int,
+    *,
+    shutdown_delay: int,
+) -> None:
     stopping = False
 
     def stop(*_: object) -> None:
@@ -48,9 +55,12 @@ def supervise(work: Callable[[socket.socket], None], open_listener: Callable[[],
                     logger.error("Worker %s ended with code %s, and is being replaced", worker.pid, worker.exitcode)
                     time.sleep(RESTART_DELAY_SECONDS)
                     workers[index] = start()
-        # Once the workers close their copies too, new connections are refused instead of left waiting.
-        listener.close()
         for worker in workers:
             worker.terminate()
+        end = time.monotonic() + shutdown_delay
+        while time.monotonic() < end and any(worker.is_alive() for worker in workers):
+            time.sleep(0.02)
+        refuse_newcomers(listener)
+        listener.close()
         for worker in workers:
             worker.join()
