@@ -118,8 +118,16 @@ def run_case(case, client, extra):
     return client.timed(case.tool, **arguments | (extra or {}))
 
 
+def mean_of(ratios):
+    """A tool that ran on both trees counts once, or the two that we win by most would count double."""
+    kinds = {}
+    for name, ratio in ratios.items():
+        kinds.setdefault(name.removesuffix(", node").removesuffix(", python"), []).append(ratio)
+    return statistics.geometric_mean(map(statistics.geometric_mean, kinds.values()))
+
+
 def beside_reference(base, http, stdio):
-    rows, ratios, targeted = [], {}, []
+    rows, ratios, targeted = [], {}, {}
     (base / "made").mkdir()
     with servers.reference(base) as reference:
         for case in cases(base):
@@ -131,11 +139,11 @@ def beside_reference(base, http, stdio):
                 raise RuntimeError(f"{case.name}: the answers differ")
             peer, over_http, over_stdio = report.medians([lambda side=side: side()[0] for side in sides])
             ratio = ratios[case.name] = peer / over_http
-            targeted += [ratio] * bool(case.target)
+            targeted |= {case.name: ratio} if case.target else {}
             target = report.verdict(f"{case.target:g}×", ratio >= case.target) if case.target else ""
             rows.append([case.name, *map(report.ms, (peer, over_http, over_stdio)), f"{ratio:.1f}×", target])
-    for name, values, target in (("rows with a target", targeted, 3), ("all rows", ratios.values(), None)):
-        mean = statistics.geometric_mean(values)
+    for name, values, target in (("work with a target", targeted, 3), ("all work", ratios, None)):
+        mean = mean_of(values)
         rows.append(
             [
                 f"**Geometric mean, {name}**",

@@ -1,4 +1,4 @@
-"""The listening socket. Its end matters: no proxy sends a POST again after a reset, but all do after a refusal."""
+"""The listening socket. Its end matters: a proxy can send a POST elsewhere after a refusal, but not after a reset."""
 
 import socket
 import sys
