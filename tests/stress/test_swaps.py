@@ -19,6 +19,8 @@ pytestmark = linux_only
 
 AGENTS = 4
 CALLS = 100_000 if STRESS else 3000
+EXTRA_CALLS = 500
+MAY_NEVER_SUCCEED = set() if STRESS else {"edit_file", "extract_archive"}
 PATHS = ["d", "d/f.txt", "d/f.txt", "d/new", "e/sub", "e/sub/f.txt", "e/sub/new", "e/sub/../f.txt", "f.txt", "e/f.txt"]
 OUTSIDE = {"f.txt": "SECRET text\n", "SECRET-name": "SECRET text\n", "new/f.txt": "SECRET text\n"}
 IN_ALL_EVENTS = 0xFFF
@@ -76,16 +78,19 @@ def test_no_call_reaches_outside_while_folders_are_swapped_for_links(tmp_path, o
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process,
     ):
         succeeded = sum(in_parallel(lambda agent: work(server, agent, CALLS // 2 // AGENTS), range(AGENTS)), Counter())
+        # The swapper wins most races, so a short run may need more calls before each tool has got through.
+        tools, calls = set(server.session().tools()), CALLS // 2
+        while tools - set(succeeded) - MAY_NEVER_SUCCEED and calls < 5 * CALLS:
+            succeeded += work(server, calls, EXTRA_CALLS)
+            calls += EXTRA_CALLS
         swaps = int(process.communicate()[0])
         assert events() == b""
         assert snapshot(outside) == before
         assert events(), "the watch must see the reading that was just done"
         assert "Traceback" not in server.log
-        # The swapper wins most races, so in a short run a few tools may never get through.
-        never_succeeded = set(server.session().tools()) - set(succeeded)
-        assert len(never_succeeded) <= (0 if STRESS else 5), never_succeeded
+        assert tools - set(succeeded) <= MAY_NEVER_SUCCEED
     assert not any(
         b"SECRET" in (content or b"") for _, content in snapshot(workspace).values() if type(content) is bytes
     )
     assert swaps > 100
-    report(calls=CALLS // 2, succeeded=succeeded.total(), swaps=swaps)
+    report(calls=calls, succeeded=succeeded.total(), swaps=swaps)
