@@ -67,7 +67,7 @@ def test_a_guess_can_be_overridden(agent, folder):
     assert agent.call("read_file", path="wide", encoding="UTF-16") == "ab\n"
 
 
-@pytest.mark.parametrize("name", ["klingon", "base64", "rot13", "punycode", "a\0"])
+@pytest.mark.parametrize("name", ["klingon", "base64", "rot13", "punycode", "a\0", "utf-8" + " " * 40 + "junk"])
 def test_what_is_no_text_encoding_is_refused(agent, folder, name):
     make_files(folder, {"f": "x"})
     assert "not a text encoding" in agent.error("read_file", path="f", encoding=name)

@@ -11,6 +11,7 @@ import chardetng_py
 
 from fsmcp.adapters.filesystem.errors import FileError
 
+MAX_NAME_LENGTH = 40
 GUESS_WORDS = 5000
 
 
@@ -38,11 +39,11 @@ _WEB_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5":
 
 def codec_named(name: str) -> str:
     # Python remembers each name that it is asked for, however long.
-    name = name[:40]
-    with suppress(LookupError, ValueError):
-        if (codec := codecs.lookup(name).name) not in _NOT_FOR_FILES and "a".encode(codec):
-            return codec
-    raise FileError(f"{name!r} is not a text encoding. Use one such as utf-8, utf-16 or cp1252.")
+    if len(name) <= MAX_NAME_LENGTH:
+        with suppress(LookupError, ValueError):
+            if (codec := codecs.lookup(name).name) not in _NOT_FOR_FILES and "a".encode(codec):
+                return codec
+    raise FileError(f"{name[:MAX_NAME_LENGTH]!r} is not a text encoding. Use one such as utf-8, utf-16 or cp1252.")
 
 
 def declared(head: bytes, name: str | None) -> Encoding | None:
