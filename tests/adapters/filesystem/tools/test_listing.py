@@ -111,3 +111,14 @@ def test_ignore_rules_agree_with_git(agent, folder):
     for path in (".", "sub", "only/d"):
         found = agent.blocks("search_content", query="needle", path=path)[0].replace(":1:needle", "").split()
         assert sorted(found) == sorted(n for n in listed if n in names and n.startswith(path.strip(".")))
+
+
+@pytest.mark.parametrize("filler", ["# a comment\n" * 30_000, "a\n!b\n" * 3000], ids=["in bytes", "once compiled"])
+def test_a_gitignore_that_is_too_large_is_told(agent, folder, filler):
+    make_files(folder, {".gitignore": f"early\n{filler}late\n", "early": "needle", "late": "needle"})
+    found = agent.call("search_content", query="needle")
+    assert "late:1:needle" in found
+    assert "early:1:needle" not in found
+    assert "later rules were not applied: .gitignore" in found
+    make_files(folder, {".gitignore": "early\n"})
+    assert "not applied" not in agent.call("search_content", query="needle")

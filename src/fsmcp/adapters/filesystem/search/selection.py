@@ -38,7 +38,8 @@ class Selection:
         workspace.call.reserve(self._memory)
         self._gitignore = gitignore
         self._rules: dict[Location, str] = {}
-        """As text. Compiled, they are hundreds of times larger, so only a cache of bounded size holds those."""
+        """As text. Compiled, they are far larger, so only a cache of bounded size holds those."""
+        self._cut_rules: list[Location] = []
         self._rule_depths: list[int] = []
         """Shallowest first, since deeper rules overrule."""
         self._include_missed = False
@@ -95,6 +96,11 @@ class Selection:
                 f"Skipped {counted(self._ignored, 'entry', 'entries')} that .gitignore names, or .git "
                 f"({self.some(self._first_ignored, self._ignored)}). To take them in, pass includeIgnored: true."
             )
+        if self._cut_rules:
+            notes.append(
+                f"Too large, so the later rules were not applied: {self.some(self._cut_rules)}. "
+                "To choose the files yourself, pass includeIgnored: true and excludePatterns."
+            )
         if self.unreadable:
             notes.append(f"Skipped {len(self.unreadable):,} with no permission to read: {self.some(self.unreadable)}.")
         return notes
@@ -128,6 +134,8 @@ class Selection:
             text = self._rules[folder] = reader.decode(next(reader.blocks(first=MAX_GITIGNORE_BYTES), b""))
             self._memory += len(text)
             self.workspace.call.reserve(self._memory + min(COMPILED_GROWTH * len(text), MAX_RULES_MEMORY))
+            if file.size > MAX_GITIGNORE_BYTES or not parse_gitignore(text).is_whole:
+                self._cut_rules.append((*folder, GITIGNORE))
             self._rule_depths = sorted({*self._rule_depths, len(folder)})
 
     def _load_rules_above(self) -> None:

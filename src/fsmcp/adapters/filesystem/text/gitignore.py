@@ -26,15 +26,17 @@ class IgnoreRules:
     def __init__(self, text: str) -> None:
         self._runs: list[tuple[bool, PathMatcher]] = []
         self.memory = sys.getsizeof(text)
+        self.is_whole = False
         for ignores, expressions in _runs(text):
             try:
                 matcher = PathMatcher(expressions)
             except FileError:
-                break
+                return
             if self.memory + matcher.memory > MAX_RULES_MEMORY:
-                break
+                return
             self.memory += matcher.memory
             self._runs.append((ignores, matcher))
+        self.is_whole = True
 
     def verdicts(self, folder: str, names: Sequence[str], *, are_folders: bool) -> dict[str, bool]:
         """Whether each name is ignored, for those that a rule speaks of."""
