@@ -26,6 +26,12 @@ def client(server):
         ({"points": {"x": 1}}, {"points": [{"x": 1}]}),
         ({"points": ['{"x": 1}']}, {"points": [{"x": 1}]}),
         ({"extras": '{"a": 1}'}, {"extras": {"a": 1}}),
+        ({"dry_run": True}, {"dryRun": True}),
+        ({"dry_run": True, "dryRun": True, "label": "a", "file_name": None}, {"dryRun": True, "label": "a"}),
+        ({"file_name": "a", "amount": 2}, {"label": "a", "count": 2}),
+        ({"fileName": "a", "tags": "b"}, {"label": "a", "tags": ["b"]}),
+        ({"points": [{"leftEdge": 1}]}, {"points": [{"x": 1}]}),
+        ({"x": 1}, {"points": [{"x": 1}]}),
     ],
 )
 def test_arguments_are_read_as_meant(client, given, meant):
@@ -35,7 +41,10 @@ def test_arguments_are_read_as_meant(client, given, meant):
 @pytest.mark.parametrize(
     ("given", "complaint"),
     [
-        ({"dry_run": True}, "Did you mean 'dryRun'?"),
+        ({"dry_rum": True}, "Did you mean 'dryRun'?"),
+        ({"dry_run": True, "dryRun": False}, "'dry_run' and 'dryRun' are one argument"),
+        ({"label": "a", "file_name": "b"}, "Send only 'label'"),
+        ({"nothing": 1}, "unknown argument 'nothing'"),
         ({"count": -1}, "count: Input should be greater than or equal to 0"),
         ({"points": [{}]}, "points[0].x is required"),
         ({"points": [{"x": 1, "y": 2}]}, "unknown argument 'y'"),
@@ -45,6 +54,22 @@ def test_arguments_are_read_as_meant(client, given, meant):
 )
 def test_bad_arguments_are_named(client, given, complaint):
     assert complaint in client.error("shapes", **given)
+
+
+def test_one_error_names_every_wrong_argument_and_a_next_step(client):
+    given = {"cuont": 1, "{zzz}": 1, "dryRun": "perhaps", "label": [], "order": "x", "only": "x", "extras": 1}
+    text = client.error("shapes", points=[{"y": 1, "z": 2}, {"x": "far"}], **given)
+    for part in ("'cuont'", "'{zzz}'", "dryRun:", "label:", "order:", "only:", "extras:", "call shapes again"):
+        assert part in text
+    for part in ("points[0]: unknown argument 'y'", "'z'", "points[0].x is required", "points[1].x:", "Known: x"):
+        assert part in text
+
+
+def test_a_flood_of_faults_gives_a_short_error_that_counts_the_rest(client):
+    text = client.error("shapes", points=[{}] * 1000, label=[], **{f"odd{n}": 1 for n in range(1000)})
+    assert len(text) < 4000
+    for part in ("960 more unknown arguments", "points: 990 more faults", "label:"):
+        assert part in text
 
 
 def test_an_unknown_argument_means_that_nothing_is_done(server, client):

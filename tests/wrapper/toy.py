@@ -7,7 +7,7 @@ import os
 import signal
 import time
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from mcp_types import (
     AudioContent,
@@ -17,7 +17,7 @@ from mcp_types import (
     ResourceTemplate,
     TextResourceContents,
 )
-from pydantic import Field
+from pydantic import Field, model_validator
 from starlette.responses import PlainTextResponse
 
 from fsmcp.wrapper import Adapter, Arguments, Effect, NotFoundError, Route, ToolError, tool
@@ -33,10 +33,18 @@ class Text(Arguments):
 
 
 class Point(Arguments):
+    aliases: ClassVar = {"left_edge": "x"}
+
     x: int = Field(description="Across.")
 
 
-class Shapes(Arguments):
+class Aliased(Arguments):
+    aliases: ClassVar = {"file_name": "label", "tags": "names", "nothing": "absent"}
+
+
+class Shapes(Aliased):
+    aliases: ClassVar = {"amount": "count"}
+
     count: int | None = Field(None, ge=0, description="A number.")
     dry_run: bool = Field(False, description="A flag.")
     label: str = Field("", description="A string.")
@@ -46,6 +54,13 @@ class Shapes(Arguments):
     extras: dict[str, Any] | None = Field(None, description="A free object.")
     order: Literal["up", "down"] = Field("up", description="A choice.")
     only: Literal["this"] = Field("this", description="No choice.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_point(cls, given):
+        if "x" not in given:
+            return given
+        return {name: value for name, value in given.items() if name != "x"} | {"points": [{"x": given["x"]}]}
 
 
 class Hold(Arguments):
@@ -74,6 +89,16 @@ def whoami(call, args: Arguments):
     return json.dumps(
         {"name": call.caller.name, "scope": "/".join(call.caller.scope), "pid": os.getpid(), **call.state}
     )
+
+
+def identity(call):
+    return json.dumps({"run": call.run, "session": call.session, "request": call.request})
+
+
+@tool(Effect.READS)
+def identify(call, args: Shapes):
+    """Show the call's run, session and request."""
+    return identity(call)
 
 
 @tool(Effect.SESSION, idempotent=True, fail_closed=True)
@@ -145,6 +170,12 @@ def hold(call, args: Hold):
     return call.state.get("choice", "done")
 
 
+@tool(Effect.ADDS)
+def hold_writing(call, args: Hold):
+    """Like `hold`, as a tool that writes."""
+    return hold.run(call, args)
+
+
 @tool(Effect.READS)
 async def hold_async(call, args: Hold):
     """Wait on the loop until let go."""
@@ -176,6 +207,8 @@ def read_note(name):
 
 
 async def get_note(call, request, path):
+    if path == "identity":
+        return PlainTextResponse(identity(call))
     return PlainTextResponse(json.dumps(call.state) if path == "state" else read_note(path))
 
 
@@ -186,7 +219,7 @@ async def put_note(call, request, path):
 
 class Toy(Adapter):
     instructions = "A toy."
-    tools = (echo, shapes, whoami, choose, count, note, append, odd, hold, hold_async)
+    tools = (echo, shapes, whoami, choose, count, note, append, odd, hold, hold_async, hold_writing, identify)
     resources = Notes()
     routes = (
         Route(method="GET", prefix="notes", tool="echo", handle=get_note),

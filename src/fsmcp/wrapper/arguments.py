@@ -2,24 +2,36 @@
 
 import difflib
 import re
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from fsmcp.wrapper.messages import load_json
+
+MAX_NAME_LENGTH = 80
+MAX_UNKNOWN_NAMES = 40
+MAX_FAULTS_IN_ONE_ARGUMENT = 10
 
 _PORTABLE_KEYWORDS = ("type", "description", "enum", "minimum", "maximum", "required")
 _PYTHON_LIST = re.compile(r"\[\s*+(?:'[^'\\]*+'\s*+,?\s*+){1,2000}+\]")
 
 
 class Arguments(BaseModel):
-    """Base class of a tool's arguments. A field `dry_run` is `dryRun` on the wire."""
+    """Base class of a tool's arguments. A field `dry_run` is listed as `dryRun`, and read in either spelling.
+
+    A subclass's own `mode="before"` validator runs first, on the arguments as they were sent.
+    """
 
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, defer_build=True)
+
+    aliases: ClassVar[Mapping[str, str]] = {}
+    """Names that are accepted but not listed, each with the listed name that it means. Subclasses add to them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -27,15 +39,66 @@ class Arguments(BaseModel):
         given = _parsed(given)
         if not isinstance(given, dict):
             raise ValueError("expected an object")
-        readers = _readers(cls)
-        meant = {}
-        for name, value in given.items():
-            if value is None:
-                continue
-            if name not in readers:
-                raise ValueError(f"unknown argument {name[:80]!r}. {suggest(name, readers, _missing(cls, given))}")
-            meant[name] = read(value) if (read := readers[name]) else value
-        return meant
+        meant, faults = _by_listed_name(cls, given)
+        if not faults:
+            return meant
+        details = [_detail("name", (), fault) for fault in faults]
+        try:
+            # Only to find the other faults, so that one error tells them all.
+            cls.model_validate(meant)
+        except ValidationError as error:
+            details += [_detail(fault["type"], fault["loc"], fault["msg"]) for fault in error.errors()]
+        raise ValidationError.from_exception_data(cls.__name__, details)
+
+
+def _detail(kind: Any, where: tuple[str | int, ...], text: str) -> InitErrorDetails:
+    return {"type": PydanticCustomError(kind, "{text}", {"text": text}), "loc": where, "input": None}
+
+
+def _by_listed_name(model: type[Arguments], given: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The arguments under their listed names, and what is wrong with the names that were given."""
+    names, readers = _accepted_names(model), _readers(model)
+    meant: dict[str, Any] = {}
+    spelt: dict[str, str] = {}
+    unknown, faults = [], []
+    for spelling, value in given.items():
+        if value is None:
+            continue
+        name = names.get(spelling) or names.get(to_camel(spelling[:MAX_NAME_LENGTH]))
+        if name is None:
+            unknown.append(spelling[:MAX_NAME_LENGTH])
+            continue
+        read = readers[name]
+        value = read(value) if read else value
+        if name not in meant:
+            meant[name], spelt[name] = value, spelling
+        elif meant[name] != value:
+            both = f"{spelt[name]!r} and {spelling[:MAX_NAME_LENGTH]!r}"
+            faults.append(f"{both} are one argument, and have different values. Send only {name!r}")
+    if unknown:
+        faults += _unknown_names(unknown, readers, _missing(model, meant))
+    return meant, faults
+
+
+def _unknown_names(unknown: list[str], known: Collection[str], missing: Collection[str]) -> list[str]:
+    faults = [f"unknown argument {name!r}. {_hint(name, known, missing)}" for name in unknown[:MAX_UNKNOWN_NAMES]]
+    if len(unknown) > len(faults):
+        faults.append(f"{len(unknown) - len(faults):,} more unknown arguments. ")
+    faults[-1] += _known(known)
+    return [fault.rstrip() for fault in faults]
+
+
+@cache
+def _accepted_names(model: type[Arguments]) -> dict[str, str]:
+    listed = _readers(model)
+    aliases: dict[str, str] = {}
+    for parent in reversed(model.__mro__):
+        aliases.update(vars(parent).get("aliases", {}))
+    names = {name: name for name in listed}
+    for alias, name in aliases.items():
+        if name in listed and alias not in listed and to_camel(alias) not in listed:
+            names[alias] = names[to_camel(alias)] = name
+    return names
 
 
 @cache
@@ -72,11 +135,18 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def suggest(wrong: str, known: Collection[str], missing: Collection[str] = ()) -> str:
+def suggest(wrong: str, known: Collection[str]) -> str:
+    return _hint(wrong, known, ()) + _known(known)
+
+
+def _known(names: Collection[str]) -> str:
+    return f"Known: {', '.join(names) or 'none'}"
+
+
+def _hint(wrong: str, known: Collection[str], missing: Collection[str]) -> str:
     """A name that is spelt much alike comes first, then one that is `missing`, then a remoter likeness."""
     closest = _closest(wrong, known, 0.7) or _closest(wrong, missing, 0) or _closest(wrong, known, 0.5)
-    hint = f"Did you mean {closest!r}? " if closest else ""
-    return f"{hint}Known: {', '.join(known) or 'none'}"
+    return f"Did you mean {closest!r}? " if closest else ""
 
 
 def _closest(wrong: str, names: Collection[str], likeness: float) -> str | None:
@@ -85,14 +155,31 @@ def _closest(wrong: str, names: Collection[str], likeness: float) -> str | None:
     return by_spelling[matches[0]] if matches else None
 
 
-def describe(error: ValidationError) -> str:
-    """The first few faults, without the values, which may be large or secret."""
+def list_faults(error: ValidationError) -> list[str]:
+    """Names every wrong argument, but not its value, which may be large or secret."""
     faults = []
-    for fault in error.errors(include_url=False, include_input=False)[:4]:
-        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
-        what = "is required" if fault["type"] == "missing" else fault["msg"].removeprefix("Value error, ")
-        faults.append(f"{where} {what}" if fault["type"] == "missing" else f"{where}: {what}" if where else what)
-    return "; ".join(faults)
+    counts: Counter[str | int] = Counter()
+    for fault in error.errors(include_url=False, include_input=False):
+        place = fault["loc"]
+        if place:
+            counts[place[0]] += 1
+            if counts[place[0]] > MAX_FAULTS_IN_ONE_ARGUMENT:
+                continue
+        where = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:MAX_NAME_LENGTH]}" for part in place)
+        where, what = where.lstrip("."), fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "missing":
+            faults.append(f"{where} is required")
+        else:
+            faults.append(f"{where}: {what}" if where else what)
+    for name, count in counts.items():
+        if count > MAX_FAULTS_IN_ONE_ARGUMENT:
+            faults.append(f"{name}: {count - MAX_FAULTS_IN_ONE_ARGUMENT:,} more faults in it")
+    return faults
+
+
+def describe(error: ValidationError) -> str:
+    """The first few faults, on one line."""
+    return "; ".join(list_faults(error)[:4])
 
 
 def portable_schema(model: type[Arguments]) -> dict[str, Any]:

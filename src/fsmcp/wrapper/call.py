@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from hashlib import blake2s
 from time import monotonic
 from typing import Any
 
@@ -27,9 +28,12 @@ class Restart(BaseException):
 class Call:
     """The first argument of every tool."""
 
-    def __init__(self, exchange: Exchange, *, adapter: str, tool: str, may_write: bool, timeout: float) -> None:
+    def __init__(
+        self, exchange: Exchange, *, adapter: str, tool: str, writes: bool, may_write: bool, timeout: float
+    ) -> None:
         self.caller = exchange.caller
         self.tool = tool
+        self.writes = writes
         self.may_write = may_write
         self.exchange = exchange
         self.adapter = adapter
@@ -40,6 +44,30 @@ class Call:
         self._loop = asyncio.get_running_loop() if exchange.send else None
         self._next_report = 0.0
         self._reported = -1.0
+
+    @property
+    def session(self) -> str | None:
+        """A key for the caller's session, the same on every replica. The session's id cannot be told from it."""
+        session = self.exchange.session
+        return session.key if session else None
+
+    @property
+    def run(self) -> str:
+        """The job that this call is part of: the header `X-Run`, or else its session, or else its credential."""
+        if self.exchange.run:
+            return self.exchange.run
+        if self.session:
+            return f"session-{self.session[:10]}"
+        return "caller-" + blake2s(self.caller.credential.encode(), digest_size=5, person=b"caller").hexdigest()
+
+    @property
+    def request(self) -> str | None:
+        """A digest that a retry of this call shares, and no other call. None where a retry cannot be recognised."""
+        exchange = self.exchange
+        if exchange.session is None or exchange.request_id is None or exchange.reuses_ids:
+            return None
+        identity = ascii((exchange.session.id, exchange.request_id, exchange.message.fingerprint))
+        return blake2s(identity.encode(), digest_size=16, person=b"request").hexdigest()
 
     @property
     def state(self) -> Mapping[str, Any]:

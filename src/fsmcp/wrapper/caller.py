@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from fsmcp.wrapper.errors import Refusal
 
 MAX_SCOPE_LENGTH = 1024
+MAX_RUN_LENGTH = 200
 
 Scope = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """Who a request is from, and what they may do."""
+
     name: str
     """For logs and histories."""
     credential: str
@@ -44,3 +47,16 @@ def parse_scope(text: str) -> Scope:
     if not text.strip() or text.startswith("/") or ".." in names or not text.isprintable():
         raise ValueError(f"{text!r} is not a workspace name: use a relative name without '..', such as 'team-a'")
     return names
+
+
+def parse_run(header: bytes) -> str | None:
+    """The name that a caller gives its run in `X-Run`. A blank is none."""
+    try:
+        name = header.decode().strip()
+    except UnicodeDecodeError:
+        raise Refusal(400, "The header X-Run must be UTF-8.") from None
+    if len(name) > MAX_RUN_LENGTH or not name.isprintable():
+        raise Refusal(400, f"The header X-Run must be at most {MAX_RUN_LENGTH} printable characters, such as 'job-42'.")
+    if name == "current":
+        raise Refusal(400, "The header X-Run cannot be 'current', which stands for any caller's own run. Rename it.")
+    return name or None

@@ -52,9 +52,11 @@ class Kernel:
             server.add_request_handler("resources/read", types.ReadResourceRequestParams, shelf.read)
         self._runners = {revision: self._runner(revision) for revision in KNOWN_PROTOCOL_VERSIONS}
 
-    def exchange(self, message: Message, caller: Caller, session: Session | None = None) -> Exchange:
+    def exchange(
+        self, message: Message, caller: Caller, session: Session | None = None, run: str | None = None
+    ) -> Exchange:
         """The transport releases the exchange's claim once the reply has left."""
-        return Exchange(message, caller, Claim(self._memory), session)
+        return Exchange(message, caller, Claim(self._memory), session, run)
 
     async def answer(self, exchange: Exchange, revision: str) -> Reply:
         """Raises only a `Refusal` that carries a challenge, since that needs an HTTP status of its own."""

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from hashlib import blake2s
 from typing import Any
 
 import orjson
@@ -22,10 +23,23 @@ _PLAIN_CALL_KEYS = frozenset({"name", "arguments", "_meta"})
 
 @dataclass(slots=True)
 class Message:
+    """A JSON-RPC request or notification."""
+
     method: str
     params: dict[str, Any] | None = None
     id: str | int | None = None
     """`None` for a notification."""
+    _fingerprint: str = ""
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of what is asked for. It ignores the id, the order of keys, and `_meta`, which a retry may renew."""
+        if not self._fingerprint:
+            asked = self.params or {}
+            if "_meta" in asked:
+                asked = {name: value for name, value in asked.items() if name != "_meta"}
+            self._fingerprint = blake2s(_canonical([self.method, asked]), digest_size=16).hexdigest()
+        return self._fingerprint
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -55,6 +69,29 @@ class Message:
     def cancelled_id(self) -> str | int | None:
         target = self.params.get("requestId") if self.params and self.method == "notifications/cancelled" else None
         return target if _is_id(target) else None
+
+
+def _canonical(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+    except TypeError:
+        # orjson reads deeper nesting than it writes.
+        return _canonical_in_steps(value)
+
+
+def _canonical_in_steps(value: Any) -> bytes:
+    parts, pending = [], [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending += map(list, sorted(item.items()))
+            parts.append(f"{{{len(item)}")
+        elif isinstance(item, list):
+            pending += item
+            parts.append(f"[{len(item)}")
+        else:
+            parts.append(ascii(item))
+    return ",".join(parts).encode()
 
 
 def load_json(data: bytes | bytearray) -> Any:

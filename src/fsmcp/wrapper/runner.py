@@ -12,14 +12,19 @@ from fsmcp.wrapper.call import LOOP_SECONDS, Call, Restart, Stopped
 from fsmcp.wrapper.errors import ToolError
 
 THREADS = 48
+WRITER_THREADS = 128
+"""Tools that write wait for locks and for the disk, so they have threads of their own and hold up no read."""
 GRACE_SECONDS = 1.0
 """How long past its deadline a thread has to stop by itself, before the caller is answered without it."""
 
 
 class Runner:
+    """Runs each function where it belongs: on the loop, or on a thread. Threads are made on demand."""
+
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="tool")
+        self._writer_threads = ThreadPoolExecutor(WRITER_THREADS, thread_name_prefix="tool-writer")
 
     async def run(self, call: Call, function: Callable[..., Any], *arguments: Any, quick: bool = False) -> Any:
         """A quick function first gets a few milliseconds on the loop, since a hop costs more than a small call."""
@@ -49,7 +54,8 @@ class Runner:
             call.checkpoint()
             work, grace = loop.create_task(function(call, *arguments)), 0.0
         else:
-            work, grace = loop.run_in_executor(self._threads, _start, call, function, arguments), GRACE_SECONDS
+            threads = self._writer_threads if call.writes else self._threads
+            work, grace = loop.run_in_executor(threads, _start, call, function, arguments), GRACE_SECONDS
 
         abandon = partial(_abandon, call, work)
         timer = loop.call_later(call.deadline - monotonic() + grace, abandon)

@@ -18,6 +18,7 @@ from fsmcp.wrapper.errors import Refusal
 from fsmcp.wrapper.exchange import Exchange
 from fsmcp.wrapper.kernel import Kernel
 from fsmcp.wrapper.messages import Message, Reply, decode, encode, failure, id_of, parse, parse_batch
+from fsmcp.wrapper.sessions.requests import mark_of, with_mark
 from fsmcp.wrapper.sessions.session import Session
 
 
@@ -85,6 +86,8 @@ class StdioServer:
         return tool.effect is Effect.SESSION if tool else message.method == "initialize"
 
     def _open(self, message: Message) -> Exchange:
+        if message.id is not None:
+            self._session.requests = with_mark(self._session.requests, mark_of(message))
         exchange = self._kernel.exchange(message, self._caller, None if message.has_envelope else self._session)
         if message.progress_token is not None:
             exchange.send = self._write

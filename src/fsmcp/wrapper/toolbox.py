@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from fsmcp.wrapper import metrics
 from fsmcp.wrapper.adapter import Adapter, starting
-from fsmcp.wrapper.arguments import describe, suggest
+from fsmcp.wrapper.arguments import list_faults, suggest
 from fsmcp.wrapper.call import Call
 from fsmcp.wrapper.caller import Caller
 from fsmcp.wrapper.declaration import Content, Effect, Tool
@@ -60,6 +60,7 @@ class Toolbox:
             exchange,
             adapter=self._adapter_of[tool.name],
             tool=tool.name,
+            writes=tool.writes,
             may_write=self.policy.may_write(caller, tool),
             timeout=self.runner.timeout,
         )
@@ -89,7 +90,10 @@ class Toolbox:
         try:
             arguments = tool.arguments.model_validate(given)
         except ValidationError as error:
-            raise ToolError(f"Bad arguments for {tool.name}, so nothing was done: {describe(error)}.") from None
+            faults = "".join(f"\n- {fault}" for fault in list_faults(error))
+            raise ToolError(
+                f"Bad arguments for {tool.name}, so nothing was done:{faults}\nCorrect them and call {tool.name} again."
+            ) from None
         session = call.exchange.session
         if session and tool.effect is Effect.SESSION:
             return await self._take_turn(session, call, tool, arguments)

@@ -19,6 +19,7 @@ from fsmcp.wrapper.http.wire import JSON, Wire
 from fsmcp.wrapper.kernel import Kernel
 from fsmcp.wrapper.memory import Budget, Claim
 from fsmcp.wrapper.messages import Message, Reply, decode, encode, failure, id_of, parse, parse_batch
+from fsmcp.wrapper.sessions.requests import mark_of
 from fsmcp.wrapper.sessions.session import Session
 
 BODY_BYTES = 64 * 1024 * 1024
@@ -71,7 +72,8 @@ class Endpoint:
         if message and (stateless or message.has_envelope):
             return await self._stateless(wire, caller, message, value)
 
-        session = await self._sessions.acquire(_session_id(wire), caller.owner)
+        marks = (mark_of(message),) if message and message.id is not None else ()
+        session = await self._sessions.acquire(_session_id(wire), caller.owner, marks)
         try:
             if message is None:
                 await self._batch(wire, caller, session, parse_batch(value, session.revision))
@@ -79,11 +81,12 @@ class Endpoint:
                 await self._notify(session, message)
                 await wire.respond(202)
             else:
-                exchange = session.calls[message.id] = self._kernel.exchange(message, caller, session)
+                exchange = self._kernel.exchange(message, caller, session, wire.run)
+                session.calls.add(exchange)
                 try:
                     await deliver(wire, exchange, self._kernel.answer(exchange, session.revision))
                 finally:
-                    session.calls.pop(message.id, None)
+                    session.calls.discard(exchange)
         finally:
             self._sessions.release(session)
         return None
@@ -93,7 +96,7 @@ class Endpoint:
             raise Refusal(400, 'initialize is a request, so it needs an "id".')
         reply = await self._kernel.answer(self._kernel.exchange(message, caller), LATEST_HANDSHAKE_VERSION)
         if "result" in reply:
-            session = await self._sessions.create(caller, reply["result"]["protocolVersion"])
+            session = await self._sessions.create(caller, reply["result"]["protocolVersion"], mark_of(message))
             wire.add_headers({"mcp-session-id": session.id})
         await wire.respond_json(200, reply)
 
@@ -103,13 +106,16 @@ class Endpoint:
 
     async def _batch(self, wire: Wire, caller: Caller, session: Session, messages: list[Message]) -> None:
         """In order, and each reply sent as it is ready, so that a batch holds no more memory than one call."""
+        marks = [mark_of(message) for message in messages if message.id is not None]
+        self._sessions.release(await self._sessions.acquire(session.id, caller.owner, marks))
         for message in messages:
             if message.id is None:
                 # A notification has no reply to carry a failure, and the calls around it still need theirs.
                 with suppress(Unavailable):
                     await self._notify(session, message)
                 continue
-            exchange = session.calls[message.id] = self._kernel.exchange(message, caller, session)
+            exchange = self._kernel.exchange(message, caller, session, wire.run)
+            session.calls.add(exchange)
             try:
                 try:
                     reply = await self._kernel.answer(exchange, session.revision)
@@ -120,7 +126,7 @@ class Endpoint:
                     await wire.start(200, (b"content-type", JSON))
                 await wire.write(separator + encode(reply))
             finally:
-                session.calls.pop(message.id, None)
+                session.calls.discard(exchange)
                 exchange.claim.release()
         if wire.started:
             await wire.write(b"]")
@@ -156,7 +162,7 @@ class Endpoint:
     async def _without_session(
         self, wire: Wire, caller: Caller, message: Message, revision: str, status_of: Callable[[Reply], int] | None
     ) -> None:
-        exchange = self._kernel.exchange(message, caller)
+        exchange = self._kernel.exchange(message, caller, None, wire.run)
         with cancelled_by_disconnect(wire, exchange):
             await deliver(wire, exchange, self._kernel.answer(exchange, revision), status_of)
 

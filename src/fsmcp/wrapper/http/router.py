@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from fsmcp.wrapper import metrics
 from fsmcp.wrapper.adapter import Route
-from fsmcp.wrapper.caller import Caller
+from fsmcp.wrapper.caller import Caller, parse_run
 from fsmcp.wrapper.errors import NotFoundError, Refusal, StartupError, ToolError
 from fsmcp.wrapper.http.endpoint import Endpoint
 from fsmcp.wrapper.http.gate import METADATA_PATH, Gate
@@ -75,6 +75,8 @@ class Router:
             return await self._public(wire, wire.scope["path"])
         pin, endpoint, prefix, path = match.groups()
         caller = await self._gate.admit(wire, pin and unquote_to_bytes(pin))
+        if b"x-run" in wire.headers:
+            wire.run = parse_run(wire.headers[b"x-run"])
         if endpoint:
             handlers = self._endpoints[endpoint]
             return await handlers[_allowed(method, handlers)](wire, caller)
@@ -96,7 +98,7 @@ class Router:
         sessions, toolbox = self._kernel.sessions, self._kernel.toolbox
         session_id = wire.header(b"mcp-session-id")
         session = await sessions.acquire(session_id, caller.owner) if session_id is not None else None
-        exchange = self._kernel.exchange(Message(route.prefix), caller, session)
+        exchange = self._kernel.exchange(Message(route.prefix), caller, session, wire.run)
         started = perf_counter()
         statuses: list[int] = []
         try:

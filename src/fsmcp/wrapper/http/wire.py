@@ -21,11 +21,13 @@ JSON = b"application/json"
 ARRIVED = "fsmcp.arrived"
 JOIN_TWO_WRITES = "fsmcp.join_two_writes"
 
-_SINGLE_HEADERS = (b"authorization", b"x-workspace", b"mcp-session-id", b"origin", b"host")
+_SINGLE_HEADERS = (b"authorization", b"x-workspace", b"x-run", b"mcp-session-id", b"origin", b"host")
 
 
 class Wire:
-    __slots__ = ("_send", "extra_headers", "headers", "receive", "request_id", "scope", "started")
+    """The request's headers and body, and the ways to answer it."""
+
+    __slots__ = ("_send", "extra_headers", "headers", "receive", "request_id", "run", "scope", "started")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
@@ -35,6 +37,7 @@ class Wire:
         self.extra_headers: list[tuple[bytes, bytes]] = []
         self.started = False
         self.request_id: str | int | None = None
+        self.run: str | None = None
 
     def header(self, name: bytes) -> str | None:
         value = self.headers.get(name)

@@ -6,8 +6,8 @@ a call does not grow with the number of sessions.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import orjson
 from fsmcp.wrapper.errors import StartupError, Unavailable
 from fsmcp.wrapper.sessions.disk import SessionFiles, is_full
 from fsmcp.wrapper.sessions.memory import MemoryStore
+from fsmcp.wrapper.sessions.requests import REUSED
 from fsmcp.wrapper.sessions.session import Session
 
 logger = logging.getLogger(__name__)
@@ -76,9 +77,15 @@ class FileStore(MemoryStore):
         await super()._remove(session)
         await self._journal(session.id)
 
-    async def acquire(self, session_id: str, owner: str) -> Session:
-        session = await super().acquire(session_id, owner)
+    async def acquire(self, session_id: str, owner: str, marks: Sequence[str] = ()) -> Session:
+        known = self._sessions.get(session_id)
+        before = known.requests if known else ""
+        session = await super().acquire(session_id, owner, marks)
         self._stale.add(session_id)
+        if session.requests == REUSED and before != REUSED:
+            # Once in a session's life. If the disk fails, the next rewrite saves it, so the request need not fail.
+            with suppress(Unavailable):
+                await self._journal(session_id)
         return session
 
     async def remember(

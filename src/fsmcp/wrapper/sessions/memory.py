@@ -2,11 +2,12 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from itertools import islice
 from typing import Any
 
+from fsmcp.wrapper.sessions.requests import with_mark
 from fsmcp.wrapper.sessions.session import Session, SessionStore, UnknownSession
 
 
@@ -33,13 +34,15 @@ class MemoryStore(SessionStore):
     async def _remove(self, session: Session) -> None:
         self._sessions.pop(session.id, None)
 
-    async def acquire(self, session_id: str, owner: str) -> Session:
+    async def acquire(self, session_id: str, owner: str, marks: Sequence[str] = ()) -> Session:
         session = self._sessions.get(session_id)
         if session is None or session.owner != owner:
             raise UnknownSession
         self._sessions.move_to_end(session_id)
         session.accessed = time.time()
         session.users += 1
+        for mark in marks:
+            session.requests = with_mark(session.requests, mark)
         return session
 
     def release(self, session: Session) -> None:

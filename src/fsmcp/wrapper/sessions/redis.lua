@@ -1,7 +1,7 @@
 -- Runs a batch of session operations as one atomic step. ARGV: the replica's name, its lease in seconds, the batch.
 --
 -- fsmcp:sessions       sorted set: each session's id, scored by its last use in microseconds
--- fsmcp:session:<id>   hash: `record`, `owner`, `state:<adapter>`, `stamp`, and `lease:<replica>` during a request
+-- fsmcp:session:<id>   hash: `record`, `owner`, `state:<adapter>`, `stamp`, `requests`, and `lease:<replica>`
 
 local order = KEYS[1]
 local lease = 'lease:' .. ARGV[1]
@@ -31,10 +31,18 @@ local function in_use(id)
   return false
 end
 
+-- The rule and the figures are those of requests.py.
+local function with_mark(marks, mark)
+  if marks == 'reused' then return marks end
+  if marks:find(mark:sub(1, 13), 1, true) then return marks:find(mark, 1, true) and marks or 'reused' end
+  if #marks < 16 * #mark then return marks .. mark end
+  return marks:sub(1, 4 * #mark) .. marks:sub(5 * #mark + 1) .. mark
+end
+
 local operations = {drop = drop}
 
 -- Returns the evicted ids, or nil when a patient caller should try again in a moment.
-function operations.add(id, owner, record, capacity, patient)
+function operations.add(id, owner, record, requests, capacity, patient)
   if redis.call('EXISTS', key(id)) == 1 then return {} end
   -- Bounded, so that a much lower capacity is reached over several calls instead of stalling the store.
   local excess = math.min(redis.call('ZCARD', order) + 1 - capacity, 1000)
@@ -49,18 +57,20 @@ function operations.add(id, owner, record, capacity, patient)
     end
     rank = rank + 1
   end
-  redis.call('HSET', key(id), 'record', record, 'owner', owner)
+  redis.call('HSET', key(id), 'record', record, 'owner', owner, 'requests', requests)
   touch(id)
   for _, victim in ipairs(evicted) do drop(victim) end
   return evicted
 end
 
-function operations.acquire(id, owner)
-  if redis.call('HGET', key(id), 'owner') ~= owner then return false end
-  local fields = redis.call('HGETALL', key(id))
-  redis.call('HSET', key(id), lease, number(now + ARGV[2] * 1e6))
+function operations.acquire(id, owner, ...)
+  local known, marks = unpack(redis.call('HMGET', key(id), 'owner', 'requests'))
+  if known ~= owner then return false end
+  marks = marks or ''
+  for _, mark in ipairs({...}) do marks = with_mark(marks, mark) end
+  redis.call('HSET', key(id), lease, number(now + ARGV[2] * 1e6), 'requests', marks)
   touch(id)
-  return fields
+  return redis.call('HGETALL', key(id))
 end
 
 function operations.release(id)

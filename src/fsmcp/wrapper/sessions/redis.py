@@ -7,7 +7,7 @@ its end is reported with a later one.
 import asyncio
 import logging
 import secrets
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from time import monotonic
@@ -70,7 +70,7 @@ class RedisStore(SessionStore):
         while True:
             patient = monotonic() < deadline
             evicted: list[str] | None = await self._ask(
-                "add", session.id, session.owner, record, self._capacity, patient
+                "add", session.id, session.owner, record, session.requests, self._capacity, patient
             )
             if evicted is not None:
                 return evicted
@@ -79,17 +79,18 @@ class RedisStore(SessionStore):
     async def _remove(self, session: Session) -> None:
         await self._ask("drop", session.id)
 
-    async def acquire(self, session_id: str, owner: str) -> Session:
+    async def acquire(self, session_id: str, owner: str, marks: Sequence[str] = ()) -> Session:
         # Counted before the store answers, so that no release from an earlier request can undo the new lease.
         session = self._in_use.get(session_id) or Session(session_id, owner, "", 0, 0)
         self._in_use[session_id] = session
         session.users += 1
         self._released.discard(session_id)
         try:
-            if not (flat := await self._ask("acquire", session_id, owner)):
+            if not (flat := await self._ask("acquire", session_id, owner, *marks)):
                 raise UnknownSession
             fields = dict(zip(flat[::2], flat[1::2], strict=True))
             session.revision = _revision(fields["record"])
+            session.requests = fields.get("requests", "")
             session.state = {name[6:]: orjson.loads(text) for name, text in fields.items() if name.startswith("state:")}
         except BaseException:
             self.release(session)
@@ -125,10 +126,9 @@ class RedisStore(SessionStore):
         await self._ask("drop", "")
 
     async def cancel(self, session: Session, request_id: str | int) -> None:
-        if request_id in session.calls:
-            await super().cancel(session, request_id)
-        else:
-            await self._ask("publish", CANCEL_CHANNEL, orjson.dumps([session.id, request_id]).decode())
+        session.cancel(request_id)
+        # Even if the call runs here, since its first attempt may still run elsewhere.
+        await self._ask("publish", CANCEL_CHANNEL, orjson.dumps([session.id, request_id]).decode())
 
     def _ask(self, *operation: Any) -> asyncio.Future[Any]:
         answer = asyncio.get_running_loop().create_future()
@@ -177,7 +177,7 @@ class RedisStore(SessionStore):
                     async for message in channel.listen():
                         session_id, request_id = orjson.loads(message["data"])
                         if session := self._in_use.get(session_id):
-                            await super().cancel(session, request_id)
+                            session.cancel(request_id)
             await asyncio.sleep(1)
 
 

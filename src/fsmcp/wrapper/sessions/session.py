@@ -5,10 +5,11 @@ import logging
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from hashlib import blake2s
 from typing import Any, Protocol, Self
 
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
@@ -23,11 +24,18 @@ RECORD_VERSION = 1
 
 
 class Cancellable(Protocol):
+    """A request in flight."""
+
+    @property
+    def request_id(self) -> str | int | None: ...
+
     def cancel(self) -> None: ...
 
 
 @dataclass(slots=True, eq=False)
 class Session:
+    """What lasts between the requests of one client."""
+
     id: str
     owner: str
     revision: str
@@ -35,15 +43,28 @@ class Session:
     accessed: float
     state: dict[str, Any] = field(default_factory=dict)
     """Each adapter's own JSON, by the adapter's name."""
+    requests: str = ""
+    """The marks of its first and latest requests: see `requests.py`."""
     users: int = 0
     """Requests in flight in this process."""
-    calls: dict[str | int, Cancellable] = field(default_factory=dict)
+    calls: set[Cancellable] = field(default_factory=set)
+    """Not by id, which a retry shares with its first attempt."""
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @classmethod
-    def new(cls, caller: Caller, revision: str) -> Self:
+    def new(cls, caller: Caller, revision: str, requests: str = "") -> Self:
         now = time.time()
-        return cls(str(uuid.uuid4()), caller.owner, revision, now, now)
+        return cls(str(uuid.uuid4()), caller.owner, revision, now, now, requests=requests)
+
+    @property
+    def key(self) -> str:
+        """Stands for the session where its id, which is a secret, must not be seen."""
+        return blake2s(self.id.encode(), digest_size=16, person=b"session").hexdigest()
+
+    def cancel(self, request_id: str | int) -> None:
+        for call in self.calls:
+            if call.request_id == request_id:
+                call.cancel()
 
     def to_record(self) -> dict[str, Any]:
         return {
@@ -54,6 +75,7 @@ class Session:
             "config": self.state,
             "protocolVersion": self.revision,
             "owner": self.owner,
+            "requests": self.requests,
         }
 
     @classmethod
@@ -72,7 +94,8 @@ class Session:
                 and revision in HANDSHAKE_PROTOCOL_VERSIONS
                 and all(isinstance(value, dict) for value in state.values())
             ):
-                return cls(session_id, owner, revision, _seconds(created), _seconds(accessed), state)
+                requests = str(record.get("requests", ""))
+                return cls(session_id, owner, revision, _seconds(created), _seconds(accessed), state, requests)
         raise ValueError(f"not a session record of version {RECORD_VERSION}")
 
 
@@ -106,8 +129,8 @@ class SessionStore(ABC):
     async def _remove(self, session: Session) -> None: ...
 
     @abstractmethod
-    async def acquire(self, session_id: str, owner: str) -> Session:
-        """Counts as a use, and holds off eviction until `release`. Raises `UnknownSession`."""
+    async def acquire(self, session_id: str, owner: str, marks: Sequence[str] = ()) -> Session:
+        """Counts as a use by the marked requests, and holds off eviction until `release`. Raises `UnknownSession`."""
 
     @abstractmethod
     def release(self, session: Session) -> None: ...
@@ -125,11 +148,10 @@ class SessionStore(ABC):
         await self.count()
 
     async def cancel(self, session: Session, request_id: str | int) -> None:
-        if call := session.calls.get(request_id):
-            call.cancel()
+        session.cancel(request_id)
 
-    async def create(self, caller: Caller, revision: str) -> Session:
-        session = Session.new(caller, revision)
+    async def create(self, caller: Caller, revision: str, mark: str) -> Session:
+        session = Session.new(caller, revision, mark)
         evicted = await self._add(session)
         logger.info("[Session] Creating new session %s", session.id)
         self._note_evictions(evicted)
