@@ -2,11 +2,24 @@
 
 import datetime
 import io
+import os
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import docx
 import pptx
 import xlsxwriter
 from pptx.util import Inches
+
+
+@contextmanager
+def opened(path):
+    """As much of an open file as conversion uses."""
+    job = SimpleNamespace(checkpoint=lambda: None, will_block=lambda: None)
+    with open(path, "rb") as file:
+        status = os.fstat(file.fileno())
+        info = SimpleNamespace(version=(str(path), status.st_size, status.st_ctime_ns))
+        yield SimpleNamespace(descriptor=file.fileno(), size=status.st_size, info=info, job=job)
 
 
 def pdf(*pages, encrypted=False):

@@ -10,7 +10,7 @@ from typing import Any
 
 from prometheus_client import Gauge
 
-from fsmcp.adapters.filesystem.content.documents import Documents
+from fsmcp.adapters.filesystem.documents.service import Documents
 from fsmcp.adapters.filesystem.errors import FileError, NotFound, is_full
 from fsmcp.adapters.filesystem.history.books import Retention
 from fsmcp.adapters.filesystem.history.history import History
@@ -68,7 +68,7 @@ class FilesystemAdapter(Adapter):
         finally:
             stopping.set()
             await asyncio.to_thread(keeper.join, TIDY_SECONDS)
-            self._services.documents.helpers.retire(0)
+            self._services.documents.workers.stop_idle(0)
             self._services.history.staging.close()
 
     def check(self) -> None:
@@ -96,7 +96,7 @@ class FilesystemAdapter(Adapter):
     def _tidy(self, *, thorough: bool = False) -> None:
         volume, fault = self._services.volume, None
         try:
-            self._services.documents.helpers.retire()
+            self._services.documents.workers.stop_idle()
             volume.refresh()
             _FREE_BYTES.set(volume.space()[0])
             if self._may_write:

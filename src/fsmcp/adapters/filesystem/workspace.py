@@ -9,8 +9,8 @@ from typing import Self, TypeVar
 
 from rapidfuzz import fuzz, process
 
-from fsmcp.adapters.filesystem.content.documents import Documents
 from fsmcp.adapters.filesystem.content.reader import HEAD_BYTES, TextReader
+from fsmcp.adapters.filesystem.documents.service import Documents
 from fsmcp.adapters.filesystem.errors import Conflict, Denied, FileError, NotFound, TooLarge, explain, is_full
 from fsmcp.adapters.filesystem.history.change import Change, Stale
 from fsmcp.adapters.filesystem.history.history import History

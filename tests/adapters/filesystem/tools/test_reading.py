@@ -150,11 +150,10 @@ def test_an_image_points_to_the_media_tool(agent, folder):
     assert "read_media_file" in agent.error("read_file", path="a.png")
 
 
-@pytest.mark.parametrize(("name", "kind", "mime"), [("a.PNG", "image", "image/png"), ("a.mp3", "audio", "audio/mpeg")])
-def test_media_comes_back_as_its_own_kind_of_block(agent, folder, name, kind, mime):
-    make_files(folder, {name: PNG})
-    assert agent.blocks("read_media_file", path=name) == [
-        {"type": kind, "mimeType": mime, "data": base64.b64encode(PNG).decode()}
+def test_audio_comes_back_as_its_own_kind_of_block(agent, folder):
+    make_files(folder, {"a.mp3": b"ID3\4\0\0"})
+    assert agent.blocks("read_media_file", path="a.mp3") == [
+        {"type": "audio", "mimeType": "audio/mpeg", "data": base64.b64encode(b"ID3\4\0\0").decode()}
     ]
 
 

@@ -1,1 +1,1 @@
-"""Pure functions on text: encodings, edits, diffs, patterns and documents."""
+"""Pure functions on text: encodings, edits, diffs and patterns."""

@@ -5,16 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Self
 
-from mcp_types import AudioContent, BlobResourceContents, EmbeddedResource, ImageContent
+from mcp_types import AudioContent, BlobResourceContents, EmbeddedResource, ImageContent, TextContent
 from pydantic import Field, model_validator
 
 from fsmcp.adapters.filesystem.content import ranges
-from fsmcp.adapters.filesystem.content.reader import TextReader
+from fsmcp.adapters.filesystem.content.reader import HEAD_BYTES, TextReader
 from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
 from fsmcp.adapters.filesystem.names import Location, human_size, shown
 from fsmcp.adapters.filesystem.storage import trees
 from fsmcp.adapters.filesystem.storage.files import Kind
-from fsmcp.adapters.filesystem.text.media import document_format, file_uri, mime_type
+from fsmcp.adapters.filesystem.text.media import PICTURE_TYPES, content_type, document_format, file_uri, mime_type
 from fsmcp.adapters.filesystem.tools.common import MAX_COUNT, AnyPath, EncodingName, FilePath, timestamp, with_notes
 from fsmcp.adapters.filesystem.workspace import Workspace
 from fsmcp.wrapper import Arguments, Content, Effect, tool
@@ -107,19 +107,30 @@ def read_multiple_files(workspace: Workspace, args: ReadMultipleFiles) -> Conten
 
 class ReadMediaFile(Arguments):
     path: FilePath
+    page: int | None = Field(None, ge=1, le=MAX_COUNT, description="Show this page of a PDF as an image.")
 
 
 @tool(Effect.READS)
 def read_media_file(workspace: Workspace, args: ReadMediaFile) -> Content:
     """Read an image or audio file, or any other file as base64. Up to 16 MiB."""
     location = workspace.find_file(args.path)
-    data, kind = base64.b64encode(workspace.read_bytes(location)).decode(), mime_type(location[-1])
-    if kind.startswith("image/"):
-        return [ImageContent(data=data, mime_type=kind)]
+    path = workspace.show(location)
+    with workspace.cursor.open(location) as file:
+        kind = content_type(location[-1], file.read(0, HEAD_BYTES))
+        if kind in PICTURE_TYPES or (args.page and kind == "application/pdf"):
+            picture = workspace.services.documents.picture(file, path, args.page)
+            image = ImageContent(data=base64.b64encode(picture.data).decode(), mime_type=picture.mime_type)
+            return [image, TextContent(text=f"{path} {picture.note}")] if picture.note else [image]
+    if args.page:
+        raise FileError(f"{path} is {kind}, and only a PDF's pages can be shown. Leave out page, or use read_file.")
+    data = base64.b64encode(workspace.read_bytes(location)).decode()
     if kind.startswith("audio/"):
         return [AudioContent(data=data, mime_type=kind)]
-    resource = BlobResourceContents(uri=file_uri(workspace.show(location)), mime_type=kind, blob=data)
-    return [EmbeddedResource(resource=resource)]
+    resource = EmbeddedResource(resource=BlobResourceContents(uri=file_uri(path), mime_type=kind, blob=data))
+    if kind.startswith("image/") or mime_type(path).startswith("image/"):
+        advice = "Use read_file for its text." if kind.startswith(("text/", "image/svg")) else "Get it as PNG or JPEG."
+        return [resource, TextContent(text=f"{path} holds {kind}, which cannot be shown as an image. {advice}")]
+    return [resource]
 
 
 class GetFileInfo(Arguments):
