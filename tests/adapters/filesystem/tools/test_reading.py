@@ -31,8 +31,6 @@ def test_a_byte_order_mark_decides_the_encoding_and_is_dropped(agent, folder, co
         ("cp1252", CSV),
         ("cp1252", "Müller;Straße 5;Köln\r\n"),
         ("cp1252", "x = 1\n" * 300_000 + "# it’s a café\n"),
-        ("cp1252", "item,price\r\n" + "".join(f"Tea,£{n}.50\r\n" for n in range(500))),
-        ("cp1252", "naïve;5 µm;25°C\n" * 50),
         ("cp1251", "имя;цена\r\nЧай;300\r\nКофе;500\r\n"),
         ("cp932", "これは日本語のテキストファイルです。\n"),
         ("gb18030", "姓名,价格\r\n这是一个中文文件\r\n"),

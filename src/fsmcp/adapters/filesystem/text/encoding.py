@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 import chardetng_py
@@ -12,10 +11,11 @@ import chardetng_py
 from fsmcp.adapters.filesystem.errors import FileError
 
 MAX_NAME_LENGTH = 40
-GUESS_WORDS = 5000
 
 
 class Encoding(NamedTuple):
+    """A file's codec, the byte order mark that it starts with, and whether the codec is only a guess."""
+
     codec: str
     bom: bytes = b""
     guessed: bool = False
@@ -24,14 +24,22 @@ class Encoding(NamedTuple):
         return self.codec + (" with BOM" if self.bom else " (guessed)" if self.guessed else "")
 
 
+class Unwritable(FileError):
+    """The text has a character that the encoding lacks."""
+
+    def __init__(self, character: str, codec: str) -> None:
+        super().__init__(
+            f"{character!r} cannot be written in {codec}, so nothing was changed. "
+            "Use another character, or write the whole file again as UTF-8."
+        )
+
+
 UTF8 = Encoding("utf-8")
 
 # UTF-32 comes first, since one of its marks starts with UTF-16's.
 _MARKED = tuple(Encoding(c, "\ufeff".encode(c)) for c in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"))
 WIDE_MARKS = tuple(encoding.bom for encoding in _MARKED[:-1])
 
-# With the byte after each high one, which in East Asian encodings is part of the character.
-_WORD_BEYOND_ASCII = re.compile(rb"(?:(?<![A-Za-z])[A-Za-z]*+)?(?:[\x80-\xff][0-~]?[A-Za-z]*+)++")
 _NOT_FOR_FILES = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "undefined")
 # The detector uses the web's names, which stand for these wider codecs.
 _WEB_NAMES = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "Big5": "big5hkscs", "windows-874": "cp874"}
@@ -55,14 +63,14 @@ def declared(head: bytes, name: str | None) -> Encoding | None:
     return Encoding(f"{family}-le" if family in ("utf-16", "utf-32") else family) if family else None
 
 
-def detect(data: bytes) -> Encoding:
-    """UTF-8 text is UTF-8. Anything else is the detector's guess, from a sample."""
+def detect(data: bytes, *, is_whole: bool = True) -> Encoding:
+    """UTF-8 text is UTF-8. Anything else is the detector's guess. A sample may end inside a character."""
     with suppress(UnicodeDecodeError):
-        if data.isascii() or data.decode():
-            return UTF8
-    # Each word once, or a column of prices would count as proof of some script. The hint favours cp1252 in a doubt.
-    words = dict.fromkeys(word[0] for word in islice(_WORD_BEYOND_ASCII.finditer(data), GUESS_WORDS))
-    name = chardetng_py.detect(b" ".join(words) + b" ", tld=b"uk")
+        codecs.utf_8_decode(data, "strict", is_whole)
+        return UTF8
+    detector = chardetng_py.EncodingDetector()
+    detector.feed(data, last=is_whole)
+    name = detector.guess(tld=None, allow_utf8=False)
     return Encoding(codec_named(_WEB_NAMES.get(name, name)), guessed=True)
 
 
@@ -87,7 +95,4 @@ def encode(text: str, codec: str, spellings: Mapping[str, bytes] | None = None) 
         pieces = re.split(f"([{re.escape(''.join(spellings))}])", text)
         return b"".join(spellings.get(piece) or piece.encode(codec) for piece in pieces)
     except UnicodeEncodeError as error:
-        raise FileError(
-            f"{error.object[error.start]!r} cannot be written in {codec}, so nothing was changed. "
-            "Use another character, or write the whole file again as UTF-8."
-        ) from None
+        raise Unwritable(error.object[error.start], codec) from None
