@@ -66,8 +66,8 @@ def test_an_edit_is_a_plain_replacement_once_line_ends_are_set_aside(text, old, 
 @given(TEXTS, EDITS)
 def test_patch_applies_every_diff(tmp_path, text, edits):
     revision = edited(text, edits)
-    diff, whole = unified_diff(revision, "f", 10**6)
-    assert whole
+    diff, _, _, clipped = unified_diff(revision, "f", 10**6)
+    assert not clipped
     assert bool(diff) == (revision.content != revision.original)
     if diff:
         (tmp_path / "f").write_bytes(revision.original)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
 from fsmcp.adapters.filesystem.names import human_size
 from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES, File
-from fsmcp.adapters.filesystem.text.diff import unified_diff
+from fsmcp.adapters.filesystem.text.diff import Diff, unified_diff
 from fsmcp.adapters.filesystem.text.encoding import Encoding, declared, detect, encode, other_spellings
 from fsmcp.adapters.filesystem.text.media import document_format
 from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES, Revision
@@ -35,7 +35,7 @@ class EditableText:
         content, codec = self.revision.content, self.encoding.codec
         return self.encoding.bom + (content if codec == "utf-8" else encode(content.decode(), codec, self._spellings))
 
-    def diff(self, max_bytes: int) -> tuple[str, bool]:
+    def diff(self, max_bytes: int) -> Diff:
         return unified_diff(self.revision, self.path, max_bytes, self.encoding.bom * (self.encoding.codec == "utf-8"))
 
     def _to_utf8(self, data: bytes) -> bytes:

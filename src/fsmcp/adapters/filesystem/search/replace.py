@@ -12,6 +12,7 @@ from fsmcp.adapters.filesystem.search.candidates import candidates
 from fsmcp.adapters.filesystem.search.lines import matching_lines
 from fsmcp.adapters.filesystem.search.selection import Selection
 from fsmcp.adapters.filesystem.storage.files import File
+from fsmcp.adapters.filesystem.text.diff import MAX_DIFF_BYTES
 from fsmcp.adapters.filesystem.text.media import document_format
 from fsmcp.adapters.filesystem.text.query import Query
 from fsmcp.adapters.filesystem.text.revision import check_count
@@ -23,7 +24,7 @@ class Replacement:
         self._workspace = selection.workspace
         self._query = query
         self._template = template
-        self._room = int(selection.workspace.settings.max_read_bytes)
+        self._room = min(MAX_DIFF_BYTES, int(selection.workspace.settings.max_read_bytes))
         self._not_text: list[Location] = []
         self._guessed: list[Location] = []
         self.counts: dict[str, int] = {}
@@ -82,9 +83,10 @@ class Replacement:
         self.counts[path] = len(splices)
         self._guessed += [location] * text.encoding.guessed
         if self.diffs_are_whole:
-            diff, self.diffs_are_whole = text.diff(self._room)
-            self.diffs.append(diff)
-            self._room -= len(diff)
+            diff = text.diff(self._room)
+            self.diffs.append(diff.text)
+            self.diffs_are_whole = not diff.clipped
+            self._room -= len(diff.text.encode())
         return text
 
     def _may_match(self, reader: TextReader) -> bool:

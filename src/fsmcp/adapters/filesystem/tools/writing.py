@@ -13,6 +13,7 @@ from fsmcp.adapters.filesystem.errors import Conflict, FileError
 from fsmcp.adapters.filesystem.history.change import Change, Stale
 from fsmcp.adapters.filesystem.names import Location, counted
 from fsmcp.adapters.filesystem.storage.files import File, Kind
+from fsmcp.adapters.filesystem.text.diff import MAX_DIFF_BYTES
 from fsmcp.adapters.filesystem.text.edits import apply_edit
 from fsmcp.adapters.filesystem.text.encoding import Encoding, codec_named, encode
 from fsmcp.adapters.filesystem.tools.common import DryRun, EncodingName, FilePath, FolderPath, receipt, with_notes
@@ -143,12 +144,15 @@ def edit_file(workspace: Workspace, args: EditFile) -> Content:
             except FileError as error:
                 raise FileError(f"{text.path} is unchanged, because of edit {number}: {error}") from None
         stored = text.stored()
-        diff, whole = text.diff(workspace.settings.max_read_bytes)
-        if not whole:
-            notes.append("The diff is cut, as it is longer than MAX_READ_BYTES. read_file shows the rest.")
+        diff = text.diff(min(MAX_DIFF_BYTES, workspace.settings.max_read_bytes))
+        if diff.clipped:
+            notes.append(
+                f"The diff is clipped, so patch cannot apply it. In all, the change adds {counted(diff.added, 'line')} "
+                f"and removes {diff.removed:,}. read_file shows the rest."
+            )
         if text.changed and not args.dry_run:
             change.put(location, change.stage_bytes(location, stored), replace=True, unchanged=text.info)
-        return diff, notes
+        return diff.text, notes
 
     (diff, notes), record = workspace.change(plan)
     notes.append("This was a dry run: nothing was changed." if args.dry_run else receipt(record))
