@@ -15,6 +15,7 @@ from typing import IO, Any, BinaryIO, NamedTuple
 from fsmcp.adapters.filesystem.errors import FileError, TooLarge
 from fsmcp.adapters.filesystem.storage.files import Kind
 from fsmcp.adapters.filesystem.storage.job import Job
+from fsmcp.adapters.filesystem.text.code_pages import code_page_of
 
 MAX_INDEX_BYTES = 32 * 1024 * 1024
 
@@ -72,6 +73,7 @@ def _zip_members(stream: Any) -> Iterator[Member]:
     with zipfile.ZipFile(stream) as archive:
         if _promised_members(stream) not in (len(archive.infolist()) % 0x10000, 0xFFFF):
             raise zipfile.BadZipFile("its index ends early")
+        code_page = code_page_of([_local_name(member) for member in archive.infolist() if not _stated_name(member)])
         for member in archive.infolist():
             if member.flag_bits & 1:
                 raise FileError("The archive is encrypted with a password. Make one without.")
@@ -80,7 +82,7 @@ def _zip_members(stream: Any) -> Iterator[Member]:
                 raise FileError(
                     "The archive uses a rare compression method. Make it again with deflate, the usual one."
                 )
-            name, mode = _zip_name(member), member.external_attr >> 16
+            name, mode = _zip_name(member, code_page), member.external_attr >> 16
             if name.endswith("/"):
                 yield Member(name, Kind.FOLDER, mode or 0o755)
             elif stat.S_ISLNK(mode):
@@ -104,13 +106,24 @@ def _promised_members(stream: Any) -> int:
     return int.from_bytes(record[6:8], "little")
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
-    # Windows tools write backslashes, and macOS writes UTF-8 without saying so.
-    name = member.filename
-    if not member.flag_bits & _ZIP_UTF8_FLAG:
-        with suppress(UnicodeError):
-            name = (_unicode_path(member.extra) or name.encode("cp437")).decode()
+def _zip_name(member: zipfile.ZipInfo, code_page: str) -> str:
+    name = _stated_name(member) or _local_name(member).decode(code_page)
+    # Windows tools write backslashes. In Shift JIS and GBK that byte is also half of some characters.
     return name.replace("\\", "/") if member.create_system == 0 else name
+
+
+def _stated_name(member: zipfile.ZipInfo) -> str:
+    """The name, if the archive says that it is in UTF-8."""
+    if member.flag_bits & _ZIP_UTF8_FLAG:
+        return member.filename
+    with suppress(UnicodeDecodeError):
+        return _unicode_path(member.extra).decode()
+    return ""
+
+
+def _local_name(member: zipfile.ZipInfo) -> bytes:
+    """The bytes that zipfile has read as cp437."""
+    return member.filename.encode("cp437", "replace")
 
 
 def _unicode_path(extra: bytes) -> bytes:
