@@ -1,37 +1,72 @@
 """Finds the one place that an edit means, or explains why there is none."""
 
-from itertools import chain, islice, pairwise
-
-from rapidfuzz import fuzz, process
+import unicodedata
+from itertools import chain, pairwise
 
 from fsmcp.adapters.filesystem.errors import FileError
+from fsmcp.adapters.filesystem.names import counted
+from fsmcp.adapters.filesystem.text.closest import first_difference, near_miss
 from fsmcp.adapters.filesystem.text.indent import reindent
+from fsmcp.adapters.filesystem.text.lookalikes import changes_at, plain, plain_quotes, saved_at
 from fsmcp.adapters.filesystem.text.query import spellings
 from fsmcp.adapters.filesystem.text.revision import MAX_REPLACEMENTS, Revision, Splice, check_count
 
 MAX_LISTED = 20
 PIECE_BYTES = 64 * 1024
-MAX_COMPARED_LINES = 500_000
-SHOWN_LINES = 12
-SHOWN_WIDTH = 200
 
 
-def apply_edit(revision: Revision, old: bytes, new: bytes, *, replace_all: bool) -> bool:
-    """Returns whether the match was a loose one."""
+def apply_edit(revision: Revision, old: bytes, new: bytes, *, replace_all: bool) -> str | None:
+    """Returns what the caller should be told about the match, if anything, as a sentence to follow the edit's name."""
     if not old:
         raise FileError("oldText is empty. Quote the text to replace, or use write_file to add to the file.")
     flat_old, flat_new = old.replace(b"\r\n", b"\n"), new.replace(b"\r\n", b"\n")
     # An edit that is about line ends themselves is taken byte for byte.
     if (b"\r" in flat_old or flat_old == flat_new) and (splices := _exact(revision.content, old, new, replace_all)):
         revision.replace_exactly([_without_second_cr(revision.content, splice) for splice in splices])
-        return False
+        return None
     new = flat_new if flat_old != old or b"\r" in revision.content else new
     attempts = (_exact(revision.flat, form, new, replace_all) for form in spellings(flat_old.decode()))
     exact = _apart(sorted(chain(*attempts))) if replace_all else next(filter(None, attempts), None)
-    if not (splices := exact or _loose(revision.flat, flat_old, new)):
-        raise FileError(f"oldText was not found. {_near_miss(revision.flat, flat_old)}")
-    revision.replace(splices)
-    return not exact
+    if exact:
+        note = _left_alone(revision.flat, flat_old, len(exact)) if replace_all else None
+        revision.replace(exact)
+        return note
+    loose = _loose(revision.flat, flat_old, new)
+    if loose:
+        revision.replace(loose)
+        return "matched only when indentation and trailing spaces were ignored."
+    return _edit_lookalike(revision, flat_old, new)
+
+
+def _left_alone(text: bytes, old: bytes, replaced: int) -> str | None:
+    quotes = set(plain_quotes(old))
+    typed = plain(text) if quotes else b""
+    others = sum(typed.count(quote) for quote in quotes) - replaced
+    if others <= 0:
+        return None
+    return f"left {counted(others, 'more place')} alone, where the file has other quotes, dashes or spaces."
+
+
+def _edit_lookalike(revision: Revision, old: bytes, new: bytes) -> str:
+    """Makes the edit in the one place that differs only in look-alike characters, or explains why there is none."""
+    text, typed = revision.flat, plain(revision.flat)
+    for quote in plain_quotes(old):
+        places = _places(typed, quote, b"", step=1, most=MAX_LISTED)
+        if not places:
+            continue
+        start = places[0][0]
+        saved = saved_at(text, start, len(quote)).decode(errors="replace")
+        difference = first_difference(*(unicodedata.normalize("NFC", part) for part in (saved, old.decode())))
+        if len(places) > 1:
+            raise FileError(
+                f"oldText was not found as it is written. Text that looks like it is at lines {_lines(typed, places)}. "
+                f"In the first, {difference}. Quote the file's own characters."
+            )
+        splices = changes_at(text, start, quote, old, new)
+        if splices is not None:
+            revision.replace(splices)
+            return f"matched text that only looks the same: {difference}. What it did not change stays as it was."
+    raise FileError(f"oldText was not found. {near_miss(text, old)}")
 
 
 def _without_second_cr(text: bytes, splice: Splice) -> Splice:
@@ -101,28 +136,14 @@ def _unambiguous(text: bytes, splices: list[Splice], replace_all: bool, *, loose
     check_count(len(splices))
     if len(splices) < 2 or replace_all:
         return splices
-    *numbers, last = (str(text.count(b"\n", 0, start) + 1) for start, _, _ in splices[:MAX_LISTED])
     places = f"more than {MAX_LISTED}" if len(splices) > MAX_LISTED else len(splices)
     advice = "Quote it with its own indentation" if loosely else "Set replaceAll to change them all"
     raise FileError(
-        f"oldText matches {places} places{' if indentation is ignored' * loosely}, at lines {', '.join(numbers)} "
-        f"and {last}. {advice}, or quote more of the text around the one you mean."
+        f"oldText matches {places} places{' if indentation is ignored' if loosely else ''}, at lines "
+        f"{_lines(text, splices)}. {advice}, or quote more of the text around the one you mean."
     )
 
 
-def _near_miss(text: bytes, old: bytes) -> str:
-    wanted = [line.strip() for line in old.split(b"\n", 200)[:200]]
-    # The line to look for is the first that the file does not have, since that is where the two part.
-    anchor = next((line for line in wanted if line not in text), max(wanted, key=len))
-    lines = text.split(b"\n", MAX_COMPARED_LINES)[:MAX_COMPARED_LINES]
-    best = process.extractOne(anchor[:SHOWN_WIDTH], lines, scorer=fuzz.ratio, processor=_compared, score_cutoff=30)
-    if best is None:
-        return "Nothing in the file is close to it. Read the file again, and quote it exactly."
-    first = max(0, best[2] - min(wanted.index(anchor), SHOWN_LINES // 2))
-    window = islice(enumerate(lines, 1), first, first + min(len(wanted), SHOWN_LINES))
-    quoted = "\n".join(f"{number}: {line[:SHOWN_WIDTH].decode(errors='replace')}" for number, line in window)
-    return f"The closest is at line {best[2] + 1}. Quote it exactly:\n{quoted}"
-
-
-def _compared(line: bytes) -> bytes:
-    return line.strip()[:SHOWN_WIDTH]
+def _lines(text: bytes, splices: list[Splice]) -> str:
+    *numbers, last = (str(text.count(b"\n", 0, start) + 1) for start, _, _ in splices[:MAX_LISTED])
+    return f"{', '.join(numbers)} and {last}"

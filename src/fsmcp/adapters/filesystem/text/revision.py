@@ -29,7 +29,7 @@ def line_break(sample: bytes) -> bytes:
 
 
 class Revision:
-    """All text here is UTF-8 bytes."""
+    """A text, what it was at first, and the regions in which the two differ. All text here is UTF-8 bytes."""
 
     def __init__(self, original: bytes) -> None:
         self.original = self.content = original

@@ -137,10 +137,11 @@ def edit_file(workspace: Workspace, args: EditFile) -> Content:
         for number, edit in enumerate(args.edits, 1):
             workspace.call.checkpoint()
             try:
-                if apply_edit(
+                note = apply_edit(
                     text.revision, edit.old_text.encode(), edit.new_text.encode(), replace_all=edit.replace_all
-                ):
-                    notes.append(f"Edit {number} matched only when indentation and trailing spaces were ignored.")
+                )
+                if note:
+                    notes.append(f"Edit {number} {note}")
             except FileError as error:
                 raise FileError(f"{text.path} is unchanged, because of edit {number}: {error}") from None
         stored = text.stored()
