@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Literal
 
+import stringzilla
 from rapidfuzz.distance import Indel, Postfix, Prefix
 
 from fsmcp.adapters.filesystem.text.align import numbered
@@ -39,7 +40,9 @@ def plain(text: bytes) -> bytes:
     """`text` as it would be typed on a plain keyboard."""
     if not text.isascii():
         for lookalike, typed in _PLAIN.items():
-            text = text.replace(lookalike, typed)
+            # Most are absent, and this finds that out many times faster than `replace` would.
+            if stringzilla.contains(text, lookalike):
+                text = text.replace(lookalike, typed)
     return text
 
 
