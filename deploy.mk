@@ -20,13 +20,24 @@ KIND ?= $(patsubst kind-%,%,$(filter kind-%,$(CONTEXT)))
 MINIKUBE ?= $(filter minikube,$(CONTEXT))
 LOAD = $(strip $(if $(KIND),kind load image-archive --name $(KIND),$(if $(MINIKUBE),minikube image load -p $(MINIKUBE))))
 
-# The name that ARK's own chart is installed under, so that `make install` upgrades it in place and keeps its volume.
+# ARK's release, whatever its name, so that `make install` upgrades it in place and keeps its volume.
+ifneq ($(filter install uninstall,$(MAKECMDGOALS)),)
+# The search would look in the wrong place if HELM_ARGS names another cluster or namespace.
+ifneq ($(filter --kube% --namespace% -n%,$(HELM_ARGS)),)
 HELM_RELEASE_NAME ?= filesystem-mcp
+endif
+ifndef HELM_RELEASE_NAME
+HELM_RELEASE_NAME := $(shell scripts/find-release.sh filesystem-mcp $(NAMESPACE))
+endif
+ifneq ($(words $(HELM_RELEASE_NAME)),1)
+$(error Cannot tell which release is meant. Pass HELM_RELEASE_NAME. Found: $(or $(HELM_RELEASE_NAME),none))
+endif
+endif
 WAIT ?= --wait --timeout 5m
 RELEASE = $(HELM_RELEASE_NAME) $(if $(NAMESPACE),--namespace $(NAMESPACE))
 INSTALLED_REGISTRY = $(shell helm get values $(RELEASE) -o yaml 2>/dev/null | sed -n 's|^  repository: \(.*\)/$(IMAGE_NAME)$$|\1|p')
 # Helm 4's server-side apply cannot turn a Deployment with the default strategy, as ARK's has, into Recreate.
-CLIENT_SIDE = $(shell helm upgrade --help | grep -q -e --server-side && echo --server-side=false)
+CLIENT_SIDE = $(shell helm upgrade --help | grep -q -e --server-side && echo --server-side=false --set clientSideApply=true)
 
 BUILD = $(ENGINE) build $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) $(BUILD_ARGS) $(IMAGES:%=--tag %) .
 save = $(if $(filter buildah,$(ENGINE)),buildah push $1 docker-archive:$2:$1,$(ENGINE) save -o $2 $1)
@@ -47,7 +58,7 @@ install: ## Install or upgrade the Helm release. Without VALUES_FILE, an upgrade
 		--set-string image.repository=$(REPOSITORY),image.tag=$(IMAGE_TAG) $(WAIT) $(HELM_ARGS)
 
 uninstall: ## Remove the Helm release. The volume stays.
-	helm uninstall $(RELEASE) --ignore-not-found
+	scripts/uninstall.sh $(RELEASE)
 
 image-test: ## Build the image, and check in it that a session survives kill -9.
 	$(BUILD)

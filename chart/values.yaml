@@ -1,3 +1,6 @@
+# A release that began with ARK's chart keeps the names, claim, account and user that it had there, unless a value
+# says otherwise. See docs/migrating.md.
+
 # More than 1 needs sessionStore.existingSecret and a ReadWriteMany volume. See values-replicas.yaml.
 replicaCount: 1
 
@@ -9,9 +12,14 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Tells the chart that Helm 4 runs with --server-side=false, as in `make install`. It matters only in the upgrade that
+# replaces ARK's pod, which can then wait until that pod is gone.
+clientSideApply: false
+
 # Names the MCPServer and the Service (<name>-server), and so prefixes every Tool. Empty means mcp-filesystem.
 nameOverride: ""
-# Names the Deployment, the claim (<fullname>-data) and the rest. Changing it later starts on a new, empty volume.
+# Names the Deployment, the claim (<fullname>-data) and the rest. Changing either name later starts on a new, empty
+# claim, and keeps the old one.
 fullnameOverride: ""
 
 # The server's settings. All of docs/settings.md go here, except the secret ones under `auth` and `sessionStore`.
@@ -22,6 +30,9 @@ env:
   BASE_DATA_DIR: /data
   # Empty means <BASE_DATA_DIR>/sessions/sessions.json. It must be on the volume.
   SESSION_FILE: ""
+  # Where the history is kept. Empty means <BASE_DATA_DIR>/.fsmcp. If the base is a folder on an existingClaim, this
+  # and the session file go beside it instead, in /data/.fsmcp-<folder> and /data/.sessions-<folder>.
+  STATE_DIR: ""
   MAX_SESSIONS: 1000
   # Results go straight into a model's context, so this is far below the server's own default.
   MAX_READ_BYTES: 524288
@@ -73,14 +84,17 @@ sessionStore:
   key: url
 
 persistence:
-  # If false, files and sessions go with the pod.
+  # If false, and there is no existingClaim, files and sessions go with the pod. No value ever deletes a claim.
   enabled: true
+  # A claim can only grow, so a smaller size leaves it as it is.
   size: 10Gi
   # Empty means the cluster's default class.
   storageClass: ""
   # With existingClaim, give that claim's mode: it decides whether pods may overlap.
   accessMode: ReadWriteOnce
   existingClaim: ""
+  # Under Argo CD, a Job stops a sync that could prune a claim which is not yet marked to be kept, such as ARK's.
+  checkBeforeSync: true
 
 service:
   type: ClusterIP
@@ -122,10 +136,13 @@ readinessProbe:
 
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 1000
-  runAsGroup: 1000
-  fsGroup: 1000
+  # A number, or auto: 1000, or what ARK's pod had if this release replaced it. So does null, except on OpenShift,
+  # where null leaves the choice to the cluster.
+  runAsUser: auto
+  runAsGroup: auto
+  fsGroup: auto
   # Otherwise each mount walks the whole volume and makes every file group-writable, the session file included.
+  # It is Always in the upgrade that replaces ARK's pod, and while fsGroup is null.
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile:
     type: RuntimeDefault

@@ -31,8 +31,17 @@
 {{- if and $settings.SESSION_FILE (not (hasPrefix (print $mount "/") (clean $settings.SESSION_FILE))) }}
   {{- fail (print "env.SESSION_FILE must be on the volume, which is mounted at " $mount ". Leave it empty to follow env.BASE_DATA_DIR") }}
 {{- end }}
+{{- with $settings.STATE_DIR }}
+  {{- $onVolume := hasPrefix (print $mount "/") (clean .) }}
+  {{- range $.Values.extraVolumeMounts }}
+    {{- $onVolume = or $onVolume (hasPrefix (print (clean .mountPath) "/") (print (clean $settings.STATE_DIR) "/")) }}
+  {{- end }}
+  {{- if not $onVolume }}
+    {{- fail (print "env.STATE_DIR must be on the volume, which is mounted at " $mount ", or on one of extraVolumeMounts") }}
+  {{- end }}
+{{- end }}
 {{- range .Values.extraEnv }}
-  {{- if or (hasKey $settings (upper .name)) (has (upper .name) (list "SESSION_FILE" "SESSION_STORE_URL" "WORKERS" "AUTH_TOKEN")) }}
+  {{- if or (hasKey $settings (upper .name)) (has (upper .name) (list "SESSION_FILE" "STATE_DIR" "SESSION_STORE_URL" "WORKERS" "AUTH_TOKEN")) }}
     {{- fail (print "extraEnv: the chart must know the value of " .name ", so set it under env, auth or sessionStore") }}
   {{- end }}
 {{- end }}
@@ -51,25 +60,19 @@
   {{- fail "auth.token.enabled=false needs an Authorization header in mcpServer.headers, or ARK cannot list the tools" }}
 {{- end }}
 
-{{- /* Kubernetes refuses this too, but only after Helm has changed the Deployment to rely on it. */}}
-{{- if .Values.persistence.enabled }}
-  {{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (include "fsmcp.claim" .) }}
-  {{- if and $claim (or (include "fsmcp.rolling" .) (not .Values.persistence.existingClaim)) (not (has .Values.persistence.accessMode $claim.spec.accessModes)) }}
-    {{- fail (printf "persistence.accessMode is %s, but the claim %s is %s, and that cannot change. Copy its files to a new claim, and name that in persistence.existingClaim" .Values.persistence.accessMode $claim.metadata.name (join ", " $claim.spec.accessModes)) }}
+{{- /* Kubernetes refuses these too, but only after Helm has changed the Deployment to rely on them. */}}
+{{- with include "fsmcp.claim" . }}
+  {{- $volume := $.Values.persistence }}
+  {{- $claim := lookup "v1" "PersistentVolumeClaim" $.Release.Namespace . }}
+  {{- $owned := include "fsmcp.ownsClaim" $ }}
+  {{- $remedy := "and that cannot change. Copy its files to a new claim, and name that in persistence.existingClaim" }}
+  {{- $modeMatters := or (include "fsmcp.rolling" $) (and $owned (ne $volume.accessMode "ReadWriteOnce")) }}
+  {{- if and $claim $modeMatters (not (has $volume.accessMode $claim.spec.accessModes)) }}
+    {{- fail (printf "persistence.accessMode is %s, but the claim %s is %s, %s" $volume.accessMode . (join ", " $claim.spec.accessModes) $remedy) }}
   {{- end }}
-{{- end }}
-
-{{- /* Helm deletes a claim that leaves the release, unless it is marked to be kept. One from ARK's chart is not. */}}
-{{- if .Release.IsUpgrade }}
-  {{- $rendered := and .Values.persistence.enabled (not .Values.persistence.existingClaim) }}
-  {{- range (lookup "v1" "PersistentVolumeClaim" .Release.Namespace "").items }}
-    {{- $marks := .metadata.annotations | default dict }}
-    {{- $ours := eq (get $marks "meta.helm.sh/release-name") $.Release.Name }}
-    {{- $server := eq (dig "labels" "app.kubernetes.io/name" "" .metadata) "mcp-filesystem" }}
-    {{- $stays := or (eq (get $marks "helm.sh/resource-policy") "keep") (and $rendered (eq .metadata.name (include "fsmcp.claim" $))) }}
-    {{- if and $ours $server (not $stays) }}
-      {{- fail (printf "This upgrade would delete the claim %s and its files. First run: kubectl -n %s annotate pvc %s helm.sh/resource-policy=keep" .metadata.name $.Release.Namespace .metadata.name) }}
-    {{- end }}
+  {{- $class := dig "spec" "storageClassName" "" $claim }}
+  {{- if and $class $volume.storageClass (not $volume.existingClaim) $owned (ne $class $volume.storageClass) }}
+    {{- fail (printf "persistence.storageClass is %s, but the claim %s has %s, %s" $volume.storageClass . $class $remedy) }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,6 @@
 {{- include "fsmcp.checks" . }}
 {{- $settings := include "fsmcp.settings" . | fromJson }}
+{{- $serverSide := not (or .Values.clientSideApply (hasPrefix "v3." .Capabilities.HelmVersion.Version)) }}
 {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
 {{- if and .Values.auth.token.enabled (not .Values.auth.token.existingSecret) }}
 {{- /* The server reads its token once, so a new one must bring new pods. */}}
@@ -11,6 +12,10 @@ metadata:
   name: {{ include "fsmcp.fullname" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "fsmcp.labels" . | nindent 4 }}
+  {{- with include "fsmcp.inherited" . | fromJson }}
+  annotations:
+    fsmcp/inherited: {{ toJson . | quote }}
+  {{- end }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ int .Values.replicaCount }}
@@ -21,6 +26,13 @@ spec:
     rollingUpdate:
       maxUnavailable: 0
       maxSurge: 25%
+    {{- else if and $serverSide (include "fsmcp.arkDeployment" . | fromJson) }}
+    # Server-side apply can remove only the fields that it set, and Recreate needs these gone. This is the nearest
+    # thing: ARK's pod is told to stop first. The next upgrade changes it to Recreate.
+    type: RollingUpdate
+    rollingUpdate:
+      maxUnavailable: 100%
+      maxSurge: 0
     {{- else }}
     # The old pod must let go of the session file and the volume before the new one starts.
     type: Recreate
@@ -40,7 +52,7 @@ spec:
       enableServiceLinks: false
       # The delay, then the longest call and the server's 5 seconds on top, then 10 to save the sessions.
       terminationGracePeriodSeconds: {{ addf $settings.SHUTDOWN_DELAY_SECONDS $settings.TOOL_TIMEOUT_SECONDS 15 | ceil | int }}
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      securityContext: {{- include "fsmcp.podSecurityContext" . | nindent 8 }}
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
       {{- with get $.Values $key }}
       {{- dict $key . | toYaml | nindent 6 }}
@@ -108,7 +120,7 @@ spec:
             {{- end }}
       volumes:
         - name: data
-          {{- if .Values.persistence.enabled }}
+          {{- if include "fsmcp.claim" . }}
           persistentVolumeClaim:
             claimName: {{ include "fsmcp.claim" . | quote }}
           {{- else }}

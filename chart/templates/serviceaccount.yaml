@@ -1,4 +1,6 @@
-{{- if .Values.serviceAccount.create -}}
+{{- /* ARK's chart makes its account whatever the values say, so the pod would be left without one. */}}
+{{- $inherited := (include "fsmcp.inherited" . | fromJson).serviceAccount | default "" }}
+{{- if or .Values.serviceAccount.create (eq $inherited (include "fsmcp.serviceAccount" .)) -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

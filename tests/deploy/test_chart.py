@@ -10,6 +10,7 @@ import yaml
 from fsmcp.settings import Settings
 from tests.deploy.charts import (
     CHART,
+    RELEASE,
     SHARED,
     ark_headers,
     container,
@@ -22,6 +23,7 @@ from tests.deploy.charts import (
 from tests.support import ROOT, need
 
 NO_TOKEN = {"token": {"enabled": False}}
+NO_IDS = {"runAsUser": None, "runAsGroup": None, "fsGroup": None}
 
 
 def settings(**values):
@@ -44,7 +46,7 @@ def test_the_default_image_tag_is_the_version_of_the_package():
 def test_every_setting_of_the_server_can_be_set_through_the_chart():
     in_env = json.loads((CHART / "values.schema.json").read_text())["properties"]["env"]["properties"]
     from_secrets = {"AUTH_TOKEN", "AUTH_TOKENS_FILE", "SESSION_STORE_URL"}
-    assert set(in_env) == {name.upper() for name in Settings.model_fields} - from_secrets
+    assert set(in_env) == ({name.upper() for name in Settings.model_fields} | {"STATE_DIR"}) - from_secrets
 
 
 def test_the_defaults_keep_the_names_that_ark_users_rely_on():
@@ -134,6 +136,54 @@ def test_an_existing_claim_is_mounted_and_none_is_made():
     assert {"name": "data", "persistentVolumeClaim": {"claimName": "gateway"}} in pod_spec(chart)["volumes"]
 
 
+def test_an_existing_claim_is_mounted_even_with_persistence_off_as_in_arks_chart():
+    chart = render(persistence={"enabled": False, "existingClaim": "gateway"})
+    assert {"name": "data", "persistentVolumeClaim": {"claimName": "gateway"}} in pod_spec(chart)["volumes"]
+
+
+@pytest.mark.parametrize("existing", ["", f"{RELEASE}-mcp-filesystem-data", f"{RELEASE}-filesystem-mcp-server-data"])
+def test_neither_helm_nor_argo_cd_may_delete_a_claim_that_the_release_made(existing):
+    claim = render(persistence={"existingClaim": existing})["PersistentVolumeClaim"]["metadata"]
+    assert claim["name"] == (existing or f"{RELEASE}-mcp-filesystem-data")
+    assert claim["annotations"]["helm.sh/resource-policy"] == "keep"
+    assert claim["annotations"]["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"
+
+
+def test_only_argo_cd_gets_the_claim_check_and_it_can_be_turned_off():
+    kinds = "--api-versions=batch/v1/Job"
+    assert set(render(kinds)) - set(render()) == {"Job", "ServiceAccount", "Role", "RoleBinding"}
+    assert set(render(kinds, persistence={"checkBeforeSync": False})) == set(render())
+
+
+def test_state_stays_out_of_a_folder_on_someone_elses_claim():
+    first, second = (
+        settings(persistence={"existingClaim": "gateway"}, env={"BASE_DATA_DIR": base})
+        for base in ("/data/a/b", "/data/a-b/")
+    )
+    for name in ("STATE_DIR", "SESSION_FILE"):
+        assert first[name].startswith("/data/.")
+        assert first[name] != second[name]
+
+
+def test_a_chosen_place_for_the_state_reaches_the_server():
+    env = {"BASE_DATA_DIR": "/data/aas-files", "STATE_DIR": "/data/.fsmcp", "SESSION_FILE": "/data/s/sessions.json"}
+    assert settings(persistence={"existingClaim": "gateway"}, env=env).items() >= env.items()
+    mounts = [{"name": "state", "mountPath": "/state"}]
+    assert settings(env={"STATE_DIR": "/state"}, extraVolumeMounts=mounts)["STATE_DIR"] == "/state"
+
+
+@pytest.mark.parametrize("context", [None, NO_IDS], ids=["all of it", "the ids"])
+def test_a_null_security_context_still_gives_a_user_and_an_fsgroup(context):
+    chart = render(podSecurityContext=context)
+    for pod in (pod_spec(chart), chart["Pod"]["spec"]):
+        assert pod["securityContext"].items() >= {"runAsNonRoot": True, "runAsUser": 1000, "fsGroup": 1000}.items()
+
+
+def test_null_ids_are_left_for_openshift_to_assign():
+    context = pod_spec(render("--api-versions=security.openshift.io/v1", podSecurityContext=NO_IDS))["securityContext"]
+    assert not context.keys() & NO_IDS.keys()
+
+
 @pytest.mark.parametrize(
     "values", [{}, {"persistence": SHARED["persistence"]}, {"sessionStore": SHARED["sessionStore"]}], ids=str
 )
@@ -207,6 +257,7 @@ def test_a_cluster_without_ark_gets_no_mcpserver():
         ({"env": {"BASE_DATA_DIR": "/"}}, "env.BASE_DATA_DIR"),
         ({"env": {"SESSION_FILE": "/data/../tmp/sessions.json"}}, "env.SESSION_FILE"),
         ({"env": {"BASE_DATA_DIR": "/srv", "SESSION_FILE": "/data/sessions/sessions.json"}}, "env.SESSION_FILE"),
+        ({"env": {"STATE_DIR": "/tmp/state"}}, "env.STATE_DIR must be on"),
         ({"extraEnv": [{"name": "base_data_dir", "value": "/tmp"}]}, "base_data_dir"),
         ({"env": {"AUTH_ISSUER": "https://id.example.com"}}, "env.AUTH_JWKS_URL"),
         ({"env": {"ALLOW_ANONYMOUS": True}}, "auth.token.enabled=false"),

@@ -12,7 +12,7 @@ spec:
   serviceAccountName: {{ include "fsmcp.serviceAccount" . }}
   automountServiceAccountToken: false
   enableServiceLinks: false
-  securityContext: {{- toYaml .Values.podSecurityContext | nindent 4 }}
+  securityContext: {{- include "fsmcp.podSecurityContext" . | nindent 4 }}
   {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
   {{- with get $.Values $key }}
   {{- dict $key . | toYaml | nindent 2 }}
