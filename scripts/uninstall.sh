@@ -5,10 +5,9 @@ set -eu
 
 # Helm goes by the release's manifest here, and ignores a mark on the claim itself.
 if ! manifest=$(helm get manifest "$@" 2>&1); then
-    echo "$manifest" >&2
     case $manifest in
-    *"release: not found"*) exit 0 ;;
-    *) exit 1 ;;
+    *"release: not found"*) echo "$1 is not installed" && exit 0 ;;
+    *) echo "$manifest" >&2 && exit 1 ;;
     esac
 fi
 unmarked=$(printf '%s\n---\n' "$manifest" | awk '
