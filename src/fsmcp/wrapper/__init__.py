@@ -8,6 +8,7 @@ from fsmcp.wrapper.arguments import Arguments
 from fsmcp.wrapper.call import Call
 from fsmcp.wrapper.caller import Caller
 from fsmcp.wrapper.declaration import Content, Effect, Tool, tool
+from fsmcp.wrapper.durable import sync
 from fsmcp.wrapper.errors import NotFoundError, StartupError, ToolError
 from fsmcp.wrapper.settings import Environment
 
@@ -26,5 +27,6 @@ __all__ = [
     "StartupError",
     "Tool",
     "ToolError",
+    "sync",
     "tool",
 ]

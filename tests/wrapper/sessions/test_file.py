@@ -1,6 +1,9 @@
 """The session file and its journal."""
 
+import errno
+import fcntl
 import json
+import os
 import shutil
 import stat
 import zlib
@@ -128,6 +131,27 @@ def test_lines_left_from_an_earlier_round_are_not_replayed(old):
     entry = b'{"%b":null}' % IDS["kept"].encode()
     journal.write_bytes(content + b"%08x%b\n" % (zlib.crc32(entry), entry))
     assert IDS["kept"] in reopened(old)
+
+
+@pytest.mark.parametrize(("fault", "expected"), [(0, ["full"]), (errno.ENOTSUP, ["full", "plain"]), (errno.EIO, None)])
+def test_where_fsync_leaves_data_in_the_drives_cache_the_journal_is_flushed(old, monkeypatch, fault, expected):
+    def full_sync(descriptor, command):
+        syncs.append("full" if command == fcntl.F_FULLFSYNC else command)
+        if fault:
+            raise OSError(fault, os.strerror(fault))
+
+    files, syncs = SessionFiles(old), []
+    files.open()
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", full_sync)
+    monkeypatch.setattr(os, "fsync", lambda _: syncs.append("plain"))
+    if expected:
+        files.append([])
+        assert syncs == expected
+    else:
+        with pytest.raises(OSError, match="Input/output"):
+            files.append([])
+    files.close()
 
 
 def test_a_record_without_a_version_is_not_resumed(start, tmp_path):

@@ -17,6 +17,7 @@ from typing import Any
 
 import orjson
 
+from fsmcp.wrapper.durable import sync
 from fsmcp.wrapper.sessions.session import Session
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ def is_full(error: OSError) -> bool:
 
 
 class SessionFiles:
+    """Reads and writes the files. Every method blocks."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._checksum = self._end = 0
@@ -56,7 +59,7 @@ class SessionFiles:
         checksum = self._checksum
         lines = b"".join(b"%08x%b\n" % (checksum := zlib.crc32(entry, checksum), entry) for entry in entries)
         _write_all(self._journal, lines + b"\0", self._end)
-        os.fsync(self._journal)
+        sync(self._journal)
         self._checksum, self._end = checksum, self._end + len(lines)
 
     def rewrite(self, members: list[bytes]) -> None:
@@ -67,7 +70,7 @@ class SessionFiles:
             with open(self._open(".new", os.O_TRUNC), "wb") as file:
                 file.writelines((b"{\n", b",\n".join(members), b"\n}\n"))
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
             fresh.replace(self.path)
         except OSError:
             fresh.unlink(missing_ok=True)
@@ -110,7 +113,7 @@ class SessionFiles:
         with suppress(OSError):
             size = os.fstat(journal).st_size
             os.pwrite(journal, bytes(max(0, JOURNAL_BYTES - size)), size)
-            os.fsync(journal)
+            sync(journal)
         with suppress(OSError):
             _sync_folder(self.path.parent)
             _sync_folder(self.path.parent.parent)
@@ -169,7 +172,7 @@ def _wait_for_lock(lock: int, patience: float) -> None:
 def _sync_folder(path: Path) -> None:
     folder = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        sync(folder)
     finally:
         os.close(folder)
 

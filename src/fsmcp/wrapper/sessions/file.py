@@ -26,6 +26,8 @@ WRITE_TIMEOUT_SECONDS = 10
 
 
 class FileStore(MemoryStore):
+    """Keeps sessions across restarts, for one process at a time."""
+
     def __init__(self, path: Path, capacity: int) -> None:
         super().__init__(capacity)
         self._files = SessionFiles(path)

@@ -12,6 +12,8 @@ from fsmcp.wrapper.sessions.session import Session, SessionStore, UnknownSession
 
 
 class MemoryStore(SessionStore):
+    """Keeps sessions for as long as the process runs."""
+
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._sessions: OrderedDict[str, Session] = OrderedDict()

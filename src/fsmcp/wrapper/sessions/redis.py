@@ -9,72 +9,67 @@ import logging
 import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from importlib.resources import files
 from time import monotonic
 from typing import Any
 
 import orjson
-from redis.asyncio import Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
-from redis.exceptions import ConnectionError as RedisConnectionError
-from redis.exceptions import RedisError
+from cachetools import TTLCache
+from redis.exceptions import NoPermissionError, RedisError
 
-from fsmcp.wrapper.errors import StartupError, Unavailable
+from fsmcp.wrapper.errors import Unavailable
+from fsmcp.wrapper.sessions.redis_link import HEARTBEAT_SECONDS, Operation, RedisLink
 from fsmcp.wrapper.sessions.session import Session, SessionStore, UnknownSession
 
 logger = logging.getLogger(__name__)
 
-ORDER_KEY = "fsmcp:sessions"
 CANCEL_CHANNEL = "fsmcp:cancel"
-TIMEOUT_SECONDS = 2
 RELEASE_DELAY_SECONDS = 0.05
 EVICTION_PATIENCE_SECONDS = 0.3
+WAIT = "wait"
+"""The store's answer to an operation that it will take in a moment."""
+WAIT_SECONDS = 5
+RESEND_SECONDS = 0.025
+LOG_AGAIN_SECONDS = 60
 
 
 class RedisStore(SessionStore):
+    """Gathers the operations of concurrent requests into batches for the store."""
+
     def __init__(self, url: str, capacity: int, *, lease_seconds: float) -> None:
-        try:
-            # One retry at once, because a store that restarted leaves a dead connection in the pool.
-            retry = Retry(NoBackoff(), 1, supported_errors=(RedisConnectionError,))
-            self._redis = Redis.from_url(url, decode_responses=True, retry=retry, socket_keepalive=True)
-        except ValueError as error:
-            raise StartupError(f"SESSION_STORE_URL: {error}") from None
-        self._script = self._redis.register_script(files(__package__).joinpath("redis.lua").read_text())
+        self._link = RedisLink(url, lease_seconds)
         self._capacity = capacity
-        self._replica = (secrets.token_hex(6), lease_seconds)
         self._in_use: dict[str, Session] = {}
         self._released: set[str] = set()
-        self._queue: list[tuple[tuple[Any, ...], asyncio.Future[Any]]] = []
+        self._queue: list[tuple[Operation, asyncio.Future[Any]]] = []
         self._wake = asyncio.Event()
         self._release_timer: asyncio.TimerHandle | None = None
-        self._down = False
+        self._logged: TTLCache[str, None] = TTLCache(16, LOG_AGAIN_SECONDS)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(self._send_batches()), asyncio.create_task(self._hear_cancellations())]
+        heartbeat = asyncio.create_task(self._keep_in_touch())
+        tasks = [heartbeat, asyncio.create_task(self._send_batches()), asyncio.create_task(self._hear_cancellations())]
         try:
             yield
         finally:
-            if self._released:
-                with suppress(Unavailable):
-                    await self.count()
+            heartbeat.cancel()
+            with suppress(Unavailable):
+                await self._ask("leave")
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            await self._redis.aclose()
+            await self._link.client.aclose()
 
     async def _add(self, session: Session) -> list[str]:
         record = orjson.dumps(session.to_record()).decode()
+        operation = ("add", session.id, session.owner, record, session.requests, self._capacity)
         deadline = monotonic() + EVICTION_PATIENCE_SECONDS
         while True:
             patient = monotonic() < deadline
-            evicted: list[str] | None = await self._ask(
-                "add", session.id, session.owner, record, session.requests, self._capacity, patient
-            )
-            if evicted is not None:
-                return evicted
-            await asyncio.sleep(RELEASE_DELAY_SECONDS / 2)
+            evicted = await self._ask(*operation, patient)
+            if evicted != WAIT:
+                return list(evicted)
+            await asyncio.sleep(RESEND_SECONDS)
 
     async def _remove(self, session: Session) -> None:
         await self._ask("drop", session.id)
@@ -86,7 +81,8 @@ class RedisStore(SessionStore):
         session.users += 1
         self._released.discard(session_id)
         try:
-            if not (flat := await self._ask("acquire", session_id, owner, *marks)):
+            flat = await self._ask_patiently("acquire", session_id, owner, *marks)
+            if not flat:
                 raise UnknownSession
             fields = dict(zip(flat[::2], flat[1::2], strict=True))
             session.revision = _revision(fields["record"])
@@ -111,8 +107,8 @@ class RedisStore(SessionStore):
         self, session: Session, adapter: str, state: dict[str, Any], replacing: Mapping[str, Any] | None
     ) -> bool:
         expected = replacing is not None and orjson.dumps(replacing).decode()
-        stamp = secrets.token_hex(8)
-        newer = await self._ask("remember", session.id, adapter, orjson.dumps(state).decode(), expected, stamp)
+        text, stamp = orjson.dumps(state).decode(), secrets.token_hex(8)
+        newer = await self._ask_patiently("remember", session.id, adapter, text, expected, stamp)
         if newer is None:
             raise UnknownSession
         session.state = session.state | {adapter: orjson.loads(newer) if newer else state}
@@ -122,13 +118,25 @@ class RedisStore(SessionStore):
         return int(await self._ask("count"))
 
     async def check(self) -> None:
-        # A write, since a store that has become a read-only replica still counts.
-        await self._ask("drop", "")
+        await self._ask("check")
 
     async def cancel(self, session: Session, request_id: str | int) -> None:
-        session.cancel(request_id)
-        # Even if the call runs here, since its first attempt may still run elsewhere.
-        await self._ask("publish", CANCEL_CHANNEL, orjson.dumps([session.id, request_id]).decode())
+        runs_here = session.cancel(request_id)
+        try:
+            # Even if the call runs here, since its first attempt may still run elsewhere.
+            await self._ask("publish", CANCEL_CHANNEL, orjson.dumps([session.id, request_id]).decode())
+        except Unavailable:
+            if not runs_here:
+                raise
+
+    async def _ask_patiently(self, *operation: Any) -> Any:
+        deadline = monotonic() + WAIT_SECONDS
+        while monotonic() < deadline:
+            result = await self._ask(*operation)
+            if result != WAIT:
+                return result
+            await asyncio.sleep(RESEND_SECONDS)
+        raise Unavailable("The session store has just restarted, and is not settled. Try again shortly.")
 
     def _ask(self, *operation: Any) -> asyncio.Future[Any]:
         answer = asyncio.get_running_loop().create_future()
@@ -147,38 +155,52 @@ class RedisStore(SessionStore):
             if not (queue or releases):
                 continue
             try:
-                results = (await self._send([*releases, *(operation for operation, _ in queue)]))[len(releases) :]
+                results = (await self._link.send([*releases, *(operation for operation, _ in queue)]))[len(releases) :]
             except Unavailable as error:
                 results = [Unavailable(str(error)) for _ in queue]
             for (_, answer), result in zip(queue, results, strict=True):
-                if not answer.done():
-                    (answer.set_exception if isinstance(result, Unavailable) else answer.set_result)(result)
+                if isinstance(result, RedisError):
+                    result = self._refusal(result)
+                if answer.done():
+                    continue
+                if isinstance(result, Unavailable):
+                    answer.set_exception(result)
+                else:
+                    answer.set_result(result)
 
-    async def _send(self, operations: list[tuple[Any, ...]]) -> list[Any]:
-        try:
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                results: list[Any] = await self._script([ORDER_KEY], [*self._replica, orjson.dumps(operations)])
-        except Exception as error:
-            if not self._down:
-                logger.error("[Session] The session store is down: %r", error)
-            self._down = True
-            raise Unavailable(f"The session store is down ({type(error).__name__}). Try again shortly.") from None
-        if self._down:
-            logger.info("[Session] The session store is back")
-        self._down = False
-        return results
+    def _refusal(self, error: RedisError) -> Unavailable:
+        text = f"The session store refused: {self._link.describe(error)}."
+        self._log_now_and_then(text)
+        return Unavailable(text)
+
+    def _log_now_and_then(self, text: str) -> None:
+        if text not in self._logged:
+            self._logged[text] = None
+            logger.error("[Session] %s", text)
+
+    async def _keep_in_touch(self) -> None:
+        while True:
+            with suppress(Unavailable):
+                await self._ask("heartbeat")
+            await asyncio.sleep(HEARTBEAT_SECONDS)
 
     async def _hear_cancellations(self) -> None:
         """A cancellation may reach another replica than the call that it means."""
         while True:
             with suppress(RedisError, OSError, ValueError, TypeError):
-                async with self._redis.pubsub(ignore_subscribe_messages=True) as channel:
-                    await channel.subscribe(CANCEL_CHANNEL)
-                    async for message in channel.listen():
-                        session_id, request_id = orjson.loads(message["data"])
-                        if session := self._in_use.get(session_id):
-                            session.cancel(request_id)
+                try:
+                    await self._listen()
+                except NoPermissionError:
+                    self._log_now_and_then(f"Calls cannot be cancelled through other replicas: allow {CANCEL_CHANNEL}.")
             await asyncio.sleep(1)
+
+    async def _listen(self) -> None:
+        async with self._link.client.pubsub(ignore_subscribe_messages=True) as channel:
+            await channel.subscribe(CANCEL_CHANNEL)
+            async for message in channel.listen():
+                session_id, request_id = orjson.loads(message["data"])
+                if session_id in self._in_use:
+                    self._in_use[session_id].cancel(request_id)
 
 
 def _revision(record: str) -> str:

@@ -61,10 +61,12 @@ class Session:
         """Stands for the session where its id, which is a secret, must not be seen."""
         return blake2s(self.id.encode(), digest_size=16, person=b"session").hexdigest()
 
-    def cancel(self, request_id: str | int) -> None:
-        for call in self.calls:
-            if call.request_id == request_id:
-                call.cancel()
+    def cancel(self, request_id: str | int) -> bool:
+        """Whether this process was running such a request."""
+        calls = [call for call in self.calls if call.request_id == request_id]
+        for call in calls:
+            call.cancel()
+        return bool(calls)
 
     def to_record(self) -> dict[str, Any]:
         return {
@@ -111,8 +113,12 @@ def _iso(seconds: float) -> str:
 
 
 class UnknownSession(Refusal):
+    """The session does not exist, as far as this caller can tell."""
+
     def __init__(self) -> None:
-        super().__init__(404, "Session not found: it ended, was evicted or is another caller's. Initialize again.")
+        super().__init__(
+            404, "Session not found: it ended, was evicted or lost, or is another caller's. Initialize again."
+        )
 
 
 class SessionStore(ABC):
