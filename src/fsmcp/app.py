@@ -1,12 +1,15 @@
 """Puts the wrapper and the adapters together, and runs them."""
 
+import difflib
 import gc
 import logging
+import os
 import resource
 import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 
 import uvloop
 
@@ -43,7 +46,21 @@ def serve_http() -> None:
 
 
 def serve_stdio(scope: Scope) -> None:
-    uvloop.run(_serve_stdio(_prepare(), Caller("stdio", "stdio", scope)))
+    settings = _prepare()
+    if "filesystem" in settings.adapters and "base_data_dir" in settings.model_fields_set:
+        _require_folder(settings.base_data_dir.absolute())
+    uvloop.run(_serve_stdio(settings, Caller("stdio", "stdio", scope)))
+
+
+def _require_folder(folder: Path) -> None:
+    """A desktop client names a folder that the user already has. One that is missing is a typo, or is not mounted."""
+    if os.path.lexists(folder):
+        return
+    hint = ""
+    with suppress(OSError):
+        for name in difflib.get_close_matches(folder.name, os.listdir(folder.parent), n=1):
+            hint = f" Did you mean {folder.with_name(name)}?"
+    raise StartupError(f"DIR: {folder} does not exist.{hint} Correct the name, or make the folder first.")
 
 
 def _work(listener: socket.socket) -> None:

@@ -74,7 +74,7 @@ def serve() -> None:
 @click.option("--workspace", default=".", metavar="NAME", help="Pin the caller to this folder of DIR.")
 @_shared_settings
 def stdio(workspace: str) -> None:
-    """Serve DIR (default: ./data) on stdin and stdout."""
+    """Serve DIR, which must exist (default: ./data), on stdin and stdout."""
     from fsmcp.app import serve_stdio
     from fsmcp.wrapper.caller import parse_scope
 

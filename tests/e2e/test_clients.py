@@ -17,7 +17,9 @@ SESSIONS = "2025-11-25"
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("base"), AUTH_TOKEN="secret") as server:
+    tokens = tmp_path_factory.mktemp("tokens") / "tokens.json"
+    tokens.write_text(json.dumps([{"name": "team", "token": "team-token", "workspace": "team"}]))
+    with Server(tmp_path_factory.mktemp("base"), AUTH_TOKEN="secret", AUTH_TOKENS_FILE=tokens) as server:
         yield server
 
 
@@ -42,6 +44,14 @@ async def test_the_python_sdk_chooses_a_workspace_in_a_session(server, workspace
     assert (server.base / workspace / "a.txt").read_text() == "hello"
 
 
+async def test_the_python_sdk_chooses_a_workspace_inside_its_tokens(server, workspace):
+    async with Client(f"{server.url}/mcp", auth=BearerAuth("team-token")) as client:
+        await client.call_tool("set_base_directory", {"path": workspace})
+        await work(client)
+    assert (server.base / "team" / workspace / "a.txt").read_text() == "hello"
+    assert not (server.base / "team/a.txt").exists()
+
+
 @pytest.mark.parametrize(("mode", "revision"), [("auto", MODERN), ("legacy", SESSIONS), (MODERN, MODERN)])
 async def test_the_python_sdk_works_on_a_pinned_url(server, workspace, mode, revision):
     async with Client(f"{server.url}/workspaces/{workspace}/mcp", mode=mode, auth=BearerAuth("secret")) as client:
@@ -52,17 +62,18 @@ async def test_the_python_sdk_works_on_a_pinned_url(server, workspace, mode, rev
 
 async def test_the_python_sdk_is_told_how_to_choose_without_a_session(server):
     async with Client(f"{server.url}/mcp", mode=MODERN, auth=BearerAuth("secret")) as client:
+        assert "set_base_directory" not in [tool.name for tool in (await client.list_tools()).tools]
         with pytest.raises(MCPError, match="X-Workspace"):
             await client.call_tool("set_base_directory", {"path": "a"})
 
 
-@pytest.mark.parametrize(("pin", "revision"), [(".", SESSIONS), ("team", MODERN)])
-async def test_the_python_sdk_works_over_stdio(tmp_path, pin, revision):
+@pytest.mark.parametrize("pin", [".", "team"])
+async def test_the_python_sdk_chooses_a_workspace_over_stdio(tmp_path, pin):
     program, *arguments = *FSMCP, "stdio", str(tmp_path), "--workspace", pin
     async with Client(StdioServerParameters(command=program, args=arguments)) as client:
-        assert client.protocol_version == revision
+        await client.call_tool("set_base_directory", {"path": "project"})
         await work(client)
-    assert (tmp_path / pin / "a.txt").read_text() == "hello"
+    assert (tmp_path / pin / "project/a.txt").read_text() == "hello"
 
 
 @pytest.mark.parametrize(("sdk", "pinned", "session"), [("v1", False, True), ("v2", False, True), ("v2", True, False)])

@@ -17,7 +17,8 @@ def disabled(start_shared):
 def test_read_only_withholds_what_writes_except_the_allowed(read_only, path):
     client = read_only.session() if path == "/mcp" else read_only.client(path)
     assert "note" not in client.tools()
-    assert {"append", "choose", "echo"} <= set(client.tools())
+    assert {"append", "echo"} <= set(client.tools())
+    assert ("choose" in client.tools()) == (path == "/mcp")
     assert "server is read-only" in client.reply("note", text="changed")["error"]["message"]
     assert client.call("append", text="!") == "appended"
     assert read_only.get("/notes/a").text == "first"

@@ -62,7 +62,7 @@ def test_a_session_remembers_in_the_order_sent_and_leaves_no_file(converse, tmp_
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_revision_without_sessions_is_served_in_the_pin(converse):
+def test_the_revision_without_sessions_is_not_offered_but_is_served_in_the_pin(converse):
     replies = by_id(
         converse(
             message("server/discover", {"_meta": ENVELOPE}),
@@ -73,7 +73,7 @@ def test_the_revision_without_sessions_is_served_in_the_pin(converse):
             flags=["--workspace", "team", "--read-only"],
         )
     )
-    assert MODERN in replies[1]["result"]["supportedVersions"]
+    assert MODERN not in replies[1]["result"]["supportedVersions"]
     assert (json.loads(text(replies[2]))["scope"], replies[2]["result"]["resultType"]) == ("team", "complete")
     assert "needs a session" in replies[3]["error"]["message"]
     assert replies[4]["error"]["code"] == -32022
@@ -94,6 +94,68 @@ def test_bad_lines_are_answered_and_the_rest_are_served(converse):
     assert [reply["error"]["code"] for reply in replies[:4]] == [-32700, -32700, -32600, -32600]
     assert "MAX_REQUEST_BYTES" in replies[3]["error"]["message"]
     assert (text(by_id(replies)[1]), by_id(replies)[2]["result"], len(replies)) == ("a?b", {}, 6)
+
+
+@pytest.mark.parametrize("order", ["jsonrpc id method params", "method params jsonrpc id", "params id method jsonrpc"])
+def test_a_line_that_cannot_be_read_is_answered_under_its_id(converse, order):
+    def line(request_id, value):
+        sent = call(request_id, "note", id=99, text="VALUE")
+        return line_of({name: sent[name] for name in order.split()}).replace(b'"VALUE"', value)
+
+    faults = {
+        1: b'"\\ud83d"',
+        'tw"o': b'"\xff"',
+        3: b'"a\tb"',
+        4: b"NaN",
+        5: b"[" * 2000 + b"]" * 2000,
+        -6: b'"%b"' % (b"x" * 3_000_000),
+        7: b'"%b"' % (b"x" * 9900),
+    }
+    replies = converse(*(line(*fault) for fault in faults.items()), MAX_REQUEST_BYTES=10_000)
+    assert [(reply["id"], "error" in reply) for reply in replies] == [(request_id, True) for request_id in faults]
+
+
+def test_pipelined_calls_take_effect_in_order(converse):
+    sent = []
+    for number in range(50):
+        sent += [call(f"w{number}", "append", text="x"), message("resources/read", {"uri": "note:b"}, number)]
+    replies = by_id(converse(*sent))
+    seen = [replies[number]["result"]["contents"][0]["text"] for number in range(50)]
+    assert seen == ["second" + "x" * number for number in range(1, 51)]
+
+
+@pytest.mark.parametrize(("first", "second"), [("hold_writing", "echo"), ("hold", "append"), ("hold", "choose")])
+def test_a_call_waits_its_turn_while_pings_and_cancellations_get_through(process, first, second):
+    def send(*items):
+        process.stdin.write(b"".join(map(line_of, items)))
+
+    def cancel(request_id):
+        return message("notifications/cancelled", {"requestId": request_id}, None)
+
+    send(call(1, first, name="a"))
+    assert b"holding a." in process.stderr.readline()
+    send(call(2, second, text="next"), call(3, "append", text="withdrawn"), cancel(3))
+    for number in range(10, 30):
+        send(message("ping", request_id=number))
+        assert json.loads(process.stdout.readline())["id"] == number
+    output, log = process.communicate(line_of(cancel(1)), timeout=30)
+    assert list(by_id(map(json.loads, output.splitlines()))) == [2]
+    assert b"withdrawn" not in log
+
+
+def test_reads_do_not_wait_for_one_another(process):
+    process.stdin.write(line_of(call(1, "hold", name="a")) + line_of(call(2, "echo", text="past")))
+    assert text(json.loads(process.stdout.readline())) == "past"
+
+
+def test_a_mistyped_folder_is_refused_and_not_made(tmp_path):
+    (tmp_path / "Desktop").mkdir()
+    for arguments, settings in ((["Dekstop"], {}), ([], {"BASE_DATA_DIR": tmp_path / "Dekstop"})):
+        command = [*FSMCP, "stdio", *arguments]
+        done = subprocess.run(command, cwd=tmp_path, env=environment(**settings), input=b"", capture_output=True)
+        assert (done.returncode, done.stdout) == (1, b"")
+        assert f"Did you mean {tmp_path / 'Desktop'}?" in done.stderr.decode()
+    assert [path.name for path in tmp_path.iterdir()] == ["Desktop"]
 
 
 def test_a_batch_is_answered_in_the_revision_that_has_them(converse):

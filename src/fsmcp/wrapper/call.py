@@ -6,7 +6,7 @@ from hashlib import blake2s
 from time import monotonic
 from typing import Any
 
-from fsmcp.wrapper.errors import ToolError
+from fsmcp.wrapper.errors import NoSession
 from fsmcp.wrapper.exchange import Exchange
 
 LOOP_SECONDS = 0.004
@@ -78,11 +78,7 @@ class Call:
     def remember(self, state: Mapping[str, Any]) -> None:
         """Replace this adapter's session state with some JSON. It is stored once the tool returns, before the reply."""
         if self.exchange.session is None:
-            raise ToolError(
-                f"{self.tool} needs a session to remember its result, and this request has none: only a client that "
-                "sent initialize has one. Without it, a request works in the whole of its pin, which is set by the URL "
-                "/workspaces/{name}/mcp or the header X-Workspace, or on stdio by --workspace."
-            )
+            raise NoSession(self.tool)
         self.new_state = dict(state)
 
     def checkpoint(self) -> None:

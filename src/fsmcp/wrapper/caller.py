@@ -23,6 +23,8 @@ class Caller:
     read_only: bool = False
     challenge: str | None = None
     """The `WWW-Authenticate` value that tells a read-only caller how to earn the right to write."""
+    pinned_by_url: bool = False
+    """The URL names the workspace, so the client has chosen one and needs no session for that."""
 
     @property
     def owner(self) -> str:

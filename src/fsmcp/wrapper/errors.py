@@ -17,6 +17,17 @@ class NotFoundError(ToolError):
     """What the caller asked for does not exist."""
 
 
+class NoSession(ToolError):
+    """A tool has something to remember, and the request has no session to hold it."""
+
+    def __init__(self, tool: str) -> None:
+        super().__init__(
+            f"{tool} needs a session to remember its result, and this request has none: only a client that sent "
+            "initialize has one. Without it, a request works in the whole of its pin, which is set by the URL "
+            "/workspaces/{name}/mcp or the header X-Workspace, or on stdio by --workspace."
+        )
+
+
 class Refusal(Exception):
     """A request was turned away before it could do anything."""
 

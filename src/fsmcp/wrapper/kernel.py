@@ -33,6 +33,8 @@ TOOL_LIST_TTL_MS = 60_000
 
 
 class Kernel:
+    """Turns a request into its reply."""
+
     def __init__(self, settings: WrapperSettings, adapters: Mapping[str, Adapter], sessions: SessionStore) -> None:
         self.adapters = adapters
         self.sessions = sessions
@@ -87,7 +89,8 @@ class Kernel:
 
     async def _discover(self, context: ServerRequestContext[Any, Any], _: object) -> types.DiscoverResult:
         # Clients take a revision without sessions whenever it is offered, and could then choose no workspace.
-        modern = MODERN_PROTOCOL_VERSIONS if _exchange(context).caller.scope else ()
+        # A token, a header or --workspace sets only a boundary, inside which the client may still want to choose.
+        modern = MODERN_PROTOCOL_VERSIONS if _exchange(context).caller.pinned_by_url else ()
         return types.DiscoverResult(
             supported_versions=[*reversed(modern), *reversed(HANDSHAKE_PROTOCOL_VERSIONS)],
             capabilities=self._server.get_capabilities(protocol_version=context.protocol_version),
@@ -95,7 +98,7 @@ class Kernel:
         )
 
     async def _list_tools(self, context: ServerRequestContext[Any, Any], _: object) -> dict[str, Any]:
-        tools = self.toolbox.listing(_exchange(context).caller)
+        tools = self.toolbox.listing(_exchange(context))
         return {"tools": tools, "ttlMs": TOOL_LIST_TTL_MS, "cacheScope": "private", "resultType": "complete"}
 
     async def _call_tool(

@@ -1,11 +1,13 @@
 """JSON-RPC messages: reading them safely, and shaping replies."""
 
 import json
+import re
 from dataclasses import dataclass
 from hashlib import blake2s
 from typing import Any
 
 import orjson
+import pydantic_core
 from mcp_types import PARSE_ERROR, PROTOCOL_VERSION_META_KEY
 
 from fsmcp.wrapper.errors import Refusal
@@ -19,6 +21,17 @@ MAX_BATCH = 100
 Reply = dict[str, Any]
 
 _PLAIN_CALL_KEYS = frozenset({"name", "arguments", "_meta"})
+
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * 19
+
+EDGE_BYTES = 4096
+"""How far from either end of an unreadable message its id is looked for."""
+_SCALAR = rb'(?:"(?:[^"\\]|\\.)*+"|[-+.\w]++)'
+_MEMBER = rb"\s*+%b\s*+:\s*+%b\s*+" % (_SCALAR, _SCALAR)
+_ID = rb'\s*+"id"\s*+:\s*+(%b)\s*+' % _SCALAR
+_ID_BEFORE_PARAMS = re.compile(rb"(?:\xef\xbb\xbf)?\s*+{(?:%b,)*?%b[,}]" % (_MEMBER, _ID))
+_ID_AFTER_PARAMS = re.compile(rb",%b(?:,%b)*+}\s*+\Z" % (_ID, _MEMBER))
 
 
 @dataclass(slots=True)
@@ -75,7 +88,7 @@ def _canonical(value: Any) -> bytes:
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     except TypeError:
-        # orjson reads deeper nesting than it writes.
+        # orjson writes neither deep nesting nor long integers.
         return _canonical_in_steps(value)
 
 
@@ -97,6 +110,9 @@ def _canonical_in_steps(value: Any) -> bytes:
 def load_json(data: bytes | bytearray) -> Any:
     if len(data) > MAX_JSON_VALUES and _has_too_many_values(data):
         raise ValueError(f"it holds more than {MAX_JSON_VALUES:,} values; send large data as one string")
+    if _LONG_NUMBER in data.translate(_DIGITS_AS_ZEROS):
+        # orjson is faster, but rounds an integer that does not fit in 64 bits.
+        return pydantic_core.from_json(data, allow_inf_nan=False, cache_strings=False)
     return orjson.loads(data)
 
 
@@ -115,7 +131,10 @@ def decode(data: bytes | bytearray) -> Any:
     try:
         return load_json(data[3:] if data.startswith(b"\xef\xbb\xbf") else data)
     except ValueError as error:
-        raise Refusal(400, f"The message is not valid UTF-8 JSON: {error}.", code=PARSE_ERROR) from None
+        text = f"The message is not valid UTF-8 JSON: {error}."
+        if "surrogate" in text or "hex escape" in text:
+            text += " A string may hold half of a character, such as an emoji that was cut in two. Send all or none."
+        raise Refusal(400, text, code=PARSE_ERROR) from None
 
 
 def encode(message: Any) -> bytes:
@@ -154,12 +173,21 @@ def parse_batch(values: list[Any], revision: str) -> list[Message]:
 
 
 def _is_id(value: object) -> bool:
-    return type(value) in (str, int)
+    return type(value) is str or (type(value) is int and -(2**63) <= value < 2**64)
 
 
 def id_of(value: Any) -> str | int | None:
     """The id to answer under, even when the rest of the message is wrong."""
     return value["id"] if isinstance(value, dict) and _is_id(value.get("id")) else None
+
+
+def id_in_unreadable(data: bytes | bytearray) -> str | int | None:
+    """A client waits for an answer under its id. That stands before or after `params`, so the middle is not needed."""
+    match = _ID_BEFORE_PARAMS.match(data[:EDGE_BYTES]) or _ID_AFTER_PARAMS.search(data[-EDGE_BYTES:])
+    try:
+        return id_of({"id": orjson.loads(match[1])}) if match else None
+    except ValueError:
+        return None
 
 
 def failure(request_id: str | int | None, code: int, message: str, data: Any = None) -> Reply:

@@ -14,6 +14,9 @@ _REQUESTS = Counter("mcp_requests_total", "Tool calls and transfers, by outcome.
 _DURATION = Histogram("mcp_request_duration_seconds", "Time to answer a call.", ["tool"], buckets=_BUCKETS)
 SESSIONS_ACTIVE = Gauge("mcp_sessions_active", "Sessions in the store.", multiprocess_mode="mostrecent")
 SESSIONS_EVICTED = Counter("mcp_sessions_evicted_total", "Sessions evicted at MAX_SESSIONS.")
+TOKENS_FILE_DAMAGED = Gauge(
+    "mcp_tokens_file_damaged", "1 while AUTH_TOKENS_FILE is damaged or missing.", multiprocess_mode="mostrecent"
+)
 
 
 @cache

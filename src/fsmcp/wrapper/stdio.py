@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp_types import INVALID_REQUEST
@@ -17,18 +18,37 @@ from fsmcp.wrapper.declaration import Effect
 from fsmcp.wrapper.errors import Refusal
 from fsmcp.wrapper.exchange import Exchange
 from fsmcp.wrapper.kernel import Kernel
-from fsmcp.wrapper.messages import Message, Reply, decode, encode, failure, id_of, parse, parse_batch
+from fsmcp.wrapper.messages import (
+    EDGE_BYTES,
+    Message,
+    Reply,
+    decode,
+    encode,
+    failure,
+    id_in_unreadable,
+    id_of,
+    parse,
+    parse_batch,
+)
 from fsmcp.wrapper.sessions.requests import mark_of, with_mark
 from fsmcp.wrapper.sessions.session import Session
 
+ORDERED_METHODS = ("tools/call", "resources/list", "resources/read")
+
+Answer = asyncio.Task[Reply | None]
+
 
 class StdioServer:
+    """Serves calls as they come, without waiting for replies. Reads run side by side, and each change runs alone."""
+
     def __init__(self, kernel: Kernel, caller: Caller, *, max_bytes: int) -> None:
         self._kernel = kernel
         self._caller = caller
         self._max_bytes = max_bytes
         self._session = Session.new(caller, LATEST_HANDSHAKE_VERSION)
-        self._in_flight: dict[object, Exchange] = {}
+        self._last_change: set[Answer] = set()
+        """The latest change, until it is answered."""
+        self._reads_since: set[Answer] = set()
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._room = threading.Semaphore(4)
         # An adapter's stray print must not corrupt the stream, so from here on stdout is stderr.
@@ -52,9 +72,7 @@ class StdioServer:
     def _read_lines(self, loop: asyncio.AbstractEventLoop) -> None:
         with open(os.dup(sys.stdin.fileno()), "rb", buffering=2**16) as lines, suppress(RuntimeError):
             while self._room.acquire() and (line := lines.readline(self._max_bytes + 2)):
-                loop.call_soon_threadsafe(self._lines.put_nowait, line)
-                while line and not line.endswith(b"\n"):
-                    line = lines.readline(2**20)
+                loop.call_soon_threadsafe(self._lines.put_nowait, line + _end_of_line(line, lines))
             loop.call_soon_threadsafe(self._lines.put_nowait, None)
 
     async def _receive(self, line: bytes, calls: asyncio.TaskGroup) -> None:
@@ -66,24 +84,38 @@ class StdioServer:
                 return
             value = decode(line)
             if isinstance(value, list):
-                replies = [await self._answer(self._open(m)) for m in parse_batch(value, self._session.revision)]
-                self._write([reply for reply in replies if reply])
+                answers = [self._start(message, calls) for message in parse_batch(value, self._session.revision)]
+                calls.create_task(self._reply_to_batch(answers))
                 return
             message = parse(value)
         except Refusal as refusal:
-            self._write(failure(id_of(value), refusal.code, str(refusal)))
+            request_id = id_in_unreadable(line) if value is None else id_of(value)
+            self._write(failure(request_id, refusal.code, str(refusal)))
             return
-        exchange = self._open(message)
-        if self._changes_session(message):
-            # What was sent after it must see its effect, even if the client did not wait for the reply.
-            await self._reply(exchange)
-        else:
-            calls.create_task(self._reply(exchange))
+        answer = self._start(message, calls, reply=True)
+        if message.method == "initialize":
+            # It sets the revision in which the next line is read.
+            await answer
 
-    def _changes_session(self, message: Message) -> bool:
+    def _start(self, message: Message, calls: asyncio.TaskGroup, *, reply: bool = False) -> Answer:
+        exchange = self._open(message)
+        if message.id is None or message.method not in ORDERED_METHODS:
+            return calls.create_task(self._answer_after((), exchange, reply))
+        if self._is_change(message):
+            answer = calls.create_task(self._answer_after(self._last_change | self._reads_since, exchange, reply))
+            self._last_change, self._reads_since = set(), set()
+            group = self._last_change
+        else:
+            answer = calls.create_task(self._answer_after(set(self._last_change), exchange, reply))
+            group = self._reads_since
+        group.add(answer)
+        answer.add_done_callback(group.discard)
+        return answer
+
+    def _is_change(self, message: Message) -> bool:
         name = message.params.get("name") if message.params and message.method == "tools/call" else None
         tool = self._kernel.toolbox.tools.get(name) if isinstance(name, str) else None
-        return tool.effect is Effect.SESSION if tool else message.method == "initialize"
+        return tool is not None and tool.effect is not Effect.READS
 
     def _open(self, message: Message) -> Exchange:
         if message.id is not None:
@@ -92,13 +124,25 @@ class StdioServer:
         if message.progress_token is not None:
             exchange.send = self._write
         if message.id is not None:
-            self._in_flight[message.id] = exchange
-        elif cancelled := self._in_flight.get(message.cancelled_id):
-            cancelled.cancel()
+            self._session.calls.add(exchange)
+        elif message.cancelled_id is not None:
+            self._session.cancel(message.cancelled_id)
         return exchange
 
-    async def _reply(self, exchange: Exchange) -> None:
-        self._write(await self._answer(exchange))
+    async def _answer_after(self, earlier: Collection[Answer], exchange: Exchange, reply: bool) -> Reply | None:
+        if earlier:
+            await asyncio.wait(earlier)
+        if exchange.session:
+            # A call works in the workspace that was chosen before it was sent, even if that choice ran only now.
+            exchange.state = exchange.session.state
+        answer = await self._answer(exchange)
+        if not reply:
+            return answer
+        self._write(answer)
+        return None
+
+    async def _reply_to_batch(self, answers: list[Answer]) -> None:
+        self._write([reply for reply in await asyncio.gather(*answers) if reply])
 
     async def _answer(self, exchange: Exchange) -> Reply | None:
         message, revision = exchange.message, self._session.revision
@@ -115,7 +159,7 @@ class StdioServer:
                 revision = route.protocol_version
             reply = await self._kernel.answer(exchange, revision)
         finally:
-            self._in_flight.pop(message.id, None)
+            self._session.calls.discard(exchange)
             # Progress that is still on its way to the loop must not follow the reply.
             exchange.send = None
             exchange.claim.release()
@@ -128,3 +172,12 @@ class StdioServer:
             with suppress(BrokenPipeError):
                 self._output.writelines((encode(message), b"\n"))
                 self._output.flush()
+
+
+def _end_of_line(start: bytes, lines: BinaryIO) -> bytes:
+    """Skips the rest of an overlong line, but for its end, which may hold the message's id."""
+    end, piece = b"", start
+    while piece and not piece.endswith(b"\n"):
+        piece = lines.readline(2**20)
+        end = (end + piece)[-EDGE_BYTES:]
+    return end

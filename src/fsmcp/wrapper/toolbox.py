@@ -16,7 +16,7 @@ from fsmcp.wrapper.arguments import list_faults, suggest
 from fsmcp.wrapper.call import Call
 from fsmcp.wrapper.caller import Caller
 from fsmcp.wrapper.declaration import Content, Effect, Tool
-from fsmcp.wrapper.errors import Refusal, StartupError, ToolError, Unavailable
+from fsmcp.wrapper.errors import NoSession, Refusal, StartupError, ToolError, Unavailable
 from fsmcp.wrapper.exchange import Exchange
 from fsmcp.wrapper.policy import Policy
 from fsmcp.wrapper.runner import Runner
@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 
 class Toolbox:
+    """Holds the tools, and stands between them and every call."""
+
     def __init__(self, settings: WrapperSettings, adapters: Mapping[str, Adapter], sessions: SessionStore) -> None:
         self.tools: dict[str, Tool] = {}
         self._adapter_of: dict[str, str] = {}
@@ -45,8 +47,12 @@ class Toolbox:
     def offers(self, caller: Caller, name: str) -> bool:
         return self.policy.objection(caller, self.tools[name]) is None
 
-    def listing(self, caller: Caller) -> list[dict[str, Any]]:
-        return [listing for name, listing in self._listings.items() if self.offers(caller, name)]
+    def listing(self, exchange: Exchange) -> list[dict[str, Any]]:
+        return [
+            self._listings[name]
+            for name, tool in self.tools.items()
+            if self.offers(exchange.caller, name) and (exchange.session or tool.effect is not Effect.SESSION)
+        ]
 
     def admit(self, exchange: Exchange, tool: Tool) -> Call:
         """The only way to a `Call`, so nothing reaches an adapter without passing the policy."""
@@ -70,7 +76,7 @@ class Toolbox:
         tool = self.tools.get(name)
         try:
             if tool is None:
-                offered = [listing["name"] for listing in self.listing(exchange.caller)]
+                offered = [listing["name"] for listing in self.listing(exchange)]
                 raise MCPError(INVALID_PARAMS, f"Unknown tool {name[:80]!r}. {suggest(name, offered)}")
             try:
                 content = _blocks(await self._run(self.admit(exchange, tool), tool, arguments))
@@ -95,7 +101,9 @@ class Toolbox:
                 f"Bad arguments for {tool.name}, so nothing was done:{faults}\nCorrect them and call {tool.name} again."
             ) from None
         session = call.exchange.session
-        if session and tool.effect is Effect.SESSION:
+        if tool.effect is Effect.SESSION:
+            if session is None:
+                raise NoSession(tool.name)
             return await self._take_turn(session, call, tool, arguments)
         content: Content = await self.runner.run(call, tool.run, arguments, quick=tool.quick)
         if session and call.new_state is not None:

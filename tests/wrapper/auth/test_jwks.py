@@ -1,5 +1,6 @@
 import asyncio
 import json
+import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from fsmcp.wrapper.auth import jwks
 from tests.support import wait_until
-from tests.wrapper.rig import whoami
+from tests.wrapper.rig import certificate, whoami
 
 ISSUER, AUDIENCE = "https://login.example.com", "https://files.example.com"
 METADATA = "/.well-known/oauth-protected-resource"
@@ -21,13 +22,14 @@ class Key:
     def __init__(self, name, algorithm="ES256", private=None):
         self.name, self.algorithm = name, algorithm
         self.private = private or ec.generate_private_key(ec.SECP256R1())
+        self.signer = jwt.PyJWK(jwt.get_algorithm_by_name(algorithm).to_jwk(self.private, as_dict=True), algorithm)
 
     def jwk(self):
         public = jwt.get_algorithm_by_name(self.algorithm).to_jwk(self.private.public_key(), as_dict=True)
         return public | ({"kid": self.name} if self.name else {})
 
     def token(self, **changes):
-        return jwt.encode(claims(**changes), self.private, self.algorithm, {"kid": self.name} if self.name else {})
+        return jwt.encode(claims(**changes), self.signer, self.algorithm, {"kid": self.name} if self.name else {})
 
 
 def claims(**changes):
@@ -38,6 +40,8 @@ def claims(**changes):
 KEY = Key("first")
 OTHERS = [
     Key("rsa", "RS256", rsa.generate_private_key(65537, 2048)),
+    Key("pss", "PS384", rsa.generate_private_key(65537, 2048)),
+    Key("p384", "ES384", ec.generate_private_key(ec.SECP384R1())),
     Key("ed", "EdDSA", ed25519.Ed25519PrivateKey.generate()),
 ]
 UNUSABLE = [None, {"kty": "RSA", "n": "!", "e": 5}, {"kty": "oct", "kid": "shared", "k": "c" * 44}]
@@ -45,6 +49,11 @@ UNUSABLE = [None, {"kty": "RSA", "n": "!", "e": 5}, {"kty": "oct", "kid": "share
 
 class Publisher(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.path != "/keys":
+            self.send_response(302)
+            self.send_header("Location", {"/moved": "/keys", "/plain": self.server.url}.get(self.path, self.path))
+            self.end_headers()
+            return
         self.server.fetches += 1
         self.server.answering.wait()
         self.send_response(200)
@@ -104,7 +113,7 @@ BAD_TOKENS = {
     "list of workspaces": lambda: KEY.token(workspace=["a"]),
     "wrongly signed": lambda: Key("first").token(),
     "unsigned": lambda: jwt.encode(claims(), None, "none", {"kid": "first"}),
-    "shared secret": lambda: jwt.encode(claims(), jwt.PyJWK(UNUSABLE[2]).key, "HS256", {"kid": "shared"}),
+    "shared secret": lambda: jwt.encode(claims(), jwt.PyJWK(UNUSABLE[2]), "HS256", {"kid": "shared"}),
     "garbage": lambda: "a.b.c",
 }
 
@@ -141,17 +150,74 @@ def test_writing_needs_the_scope_and_the_refusal_says_which(server):
     assert "note" in server.session(token=KEY.token(scope=None, scp=["files:write"])).tools()
 
 
-def test_the_challenge_leads_to_the_metadata(server):
-    assert f'resource_metadata="{server.url}{METADATA}"' in ping(server, None).headers["www-authenticate"]
-    public = ping(server, None, host="files.example.com").headers["www-authenticate"]
-    assert f'resource_metadata="{AUDIENCE}{METADATA}"' in public
-    for path in (METADATA, f"{METADATA}/workspaces/a/mcp"):
-        assert server.get(path).json() == {
-            "resource": AUDIENCE,
-            "authorization_servers": [ISSUER],
-            "scopes_supported": ["files:write"],
-            "bearer_methods_supported": ["header"],
-        }
+@pytest.mark.parametrize("path", ["/mcp", "/workspaces/a/mcp", "/workspaces/a%2Fb/jsonrpc"])
+def test_the_challenge_leads_to_metadata_for_the_url_that_was_called_and_its_token_works(server, path):
+    challenge = server.client(path).post("ping").headers["www-authenticate"]
+    assert f'resource_metadata="{server.url}{METADATA}{path}"' in challenge
+    public = server.client(path, host="files.example.com").post("ping").headers["www-authenticate"]
+    assert f'resource_metadata="{AUDIENCE}{METADATA}{path}"' in public
+    assert server.get(METADATA + path).json() == {
+        "resource": AUDIENCE + path,
+        "authorization_servers": [ISSUER],
+        "scopes_supported": ["files:write"],
+        "bearer_methods_supported": ["header"],
+    }
+    assert server.client(path, token=KEY.token(aud=AUDIENCE + path)).post("initialize").status_code == 200
+    assert server.get(METADATA).json()["resource"] == AUDIENCE
+
+
+def test_a_token_for_one_of_the_servers_urls_works_there_and_beside_it(server):
+    def statuses(audience):
+        headers = {"authorization": f"Bearer {KEY.token(aud=audience)}"}
+        paths = ("/workspaces/a/notes/a", "/workspaces/a%2Fb/notes/a", "/notes/a")
+        return [server.get(path, headers=headers).status_code for path in paths]
+
+    for suffix in ("/", "/mcp", "/mcp/"):
+        assert statuses(AUDIENCE + suffix) == [200, 200, 200]
+    assert statuses(f"{AUDIENCE}/workspaces/a/mcp") == [200, 401, 401]
+    for suffix in ("/billing", "/billing/mcp", ".example.net/mcp", ":8443/mcp", "mcp"):
+        assert statuses(AUDIENCE + suffix) == [401, 401, 401]
+    assert statuses([{}, 5]) == statuses({AUDIENCE: 1}) == [401, 401, 401]
+
+
+@pytest.mark.parametrize(("path", "prefix"), [("/mcp", ""), ("/files/mcp", "/files"), ("/files", "/files")])
+def test_an_audience_with_a_path_covers_pinned_urls_but_not_its_whole_origin(start, issuer, path, prefix):
+    server = start(**issuer.settings | {"AUTH_AUDIENCE": AUDIENCE + path})
+    pinned = "/workspaces/a/jsonrpc"
+    assert f'{METADATA}{prefix}{pinned}"' in server.client(pinned).post("ping").headers["www-authenticate"]
+    resource = server.get(METADATA + prefix + pinned).json()["resource"]
+    assert resource == AUDIENCE + prefix + pinned
+    tokens = [KEY.token(aud=audience) for audience in (AUDIENCE + path, resource, AUDIENCE)]
+    assert [server.client(pinned, token=token).status() for token in tokens] == [200, 200, 401]
+
+
+def test_a_path_stays_text_in_the_challenge(server):
+    challenge = server.http.get(server.url, extensions={"target": b'/notes/a",x="\\'}).headers["www-authenticate"]
+    assert challenge.endswith(f'{METADATA}/notes/a%22,x=%22%5C"')
+
+
+@pytest.mark.parametrize(("path", "status"), [("/moved", 200), ("/endless", 503)])
+def test_keys_that_have_moved_are_followed(start, issuer, path, status):
+    server = start(**issuer.settings | {"AUTH_JWKS_URL": issuer.url.replace("/keys", path)})
+    assert ping(server, KEY.token()).status_code == status
+    assert "Warning" not in server.log
+
+
+@pytest.mark.parametrize(("path", "status"), [("/moved", 200), ("/plain", 503)])
+def test_keys_are_not_followed_from_https_to_http(start, issuer, tmp_path, path, status):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(trusted := certificate(tmp_path))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Publisher) as secure:
+        secure.socket = context.wrap_socket(secure.socket, server_side=True)
+        secure.fetches, secure.answering, secure.keys, secure.url = 0, issuer.answering, issuer.keys, issuer.url
+        threading.Thread(target=secure.serve_forever).start()
+        try:
+            url = f"https://127.0.0.1:{secure.server_port}{path}"
+            server = start(SSL_CERT_FILE=trusted, **issuer.settings | {"AUTH_JWKS_URL": url})
+            assert ping(server, KEY.token()).status_code == status
+        finally:
+            secure.shutdown()
+    assert ("not https" in server.log) == (status == 503)
 
 
 @pytest.mark.parametrize("name", ["second", "first", None], ids=["new id", "same id", "no id"])

@@ -36,7 +36,8 @@ def status(server, token, path="/jsonrpc", **headers):
 def test_a_token_names_and_pins_its_caller(server):
     client = server.session(token="team-token")
     assert (whoami(client)["name"], whoami(client)["scope"]) == ("team", "teams/a")
-    assert MODERN in modern(server.client(token="team-token"), "server/discover").json()["result"]["supportedVersions"]
+    discovered = modern(server.client(token="team-token"), "server/discover").json()["result"]
+    assert MODERN not in discovered["supportedVersions"]
 
 
 @pytest.mark.parametrize(
@@ -95,11 +96,47 @@ DAMAGED = [
 
 
 @pytest.mark.parametrize("content", DAMAGED)
-def test_a_damaged_file_lets_no_one_new_in_and_locks_no_one_out(server, file, content):
-    file.write_text(content)
-    assert (status(server, "new-token"), status(server, "team-token")) == (401, 200)
+def test_a_damaged_file_lets_no_one_new_in_and_keeps_only_the_tokens_still_in_it(server, file, content):
+    file.write_text(f"[{json.dumps(VIEWER)}, {content.removeprefix('[')}")
+    assert [status(server, f"{name}-token") for name in ("new", "team", "viewer")] == [401, 401, 200]
     assert "AUTH_TOKENS_FILE is damaged" in server.log.splitlines()[-1]
     assert "new-token" not in server.log
+
+
+@pytest.mark.parametrize(
+    "remains",
+    [
+        f"// {json.dumps(TEAM)}",
+        f"  # {json.dumps(TEAM)}",
+        f"/*\n{json.dumps(TEAM)}\n*/",
+        json.dumps(TEAM | {"token": "team-token-2"}),
+        json.dumps(TEAM | {"readOnly": True}),
+        json.dumps(TEAM | {"readonly": True}),
+        json.dumps(TEAM | {"workspace": "teams/a/b"}),
+        json.dumps([TEAM, TEAM | {"readOnly": True}]),
+        "\udcff",
+    ],
+)
+def test_a_token_that_was_withdrawn_or_narrowed_in_a_damaged_file_stops(server, file, remains):
+    file.write_text(f"[\n{remains}\n{json.dumps(VIEWER, indent=2)},\n]", errors="surrogateescape")
+    assert (status(server, "team-token"), status(server, "viewer-token")) == (401, 200)
+
+
+def test_a_file_that_cannot_be_read_vouches_for_no_token(server, file):
+    file.unlink()
+    file.mkdir()
+    try:
+        assert (status(server, "team-token"), status(server, "admin")) == (401, 200)
+    finally:
+        file.rmdir()
+
+
+def test_a_metric_shows_the_damage_with_no_request_to_prompt_it(server, file):
+    figures = []
+    for content in ("[", "[]"):
+        file.write_text(content)
+        figures.append(server.metric("mcp_tokens_file_damaged"))
+    assert figures == [1, 0]
 
 
 @pytest.mark.parametrize("content", DAMAGED)

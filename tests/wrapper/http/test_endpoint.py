@@ -108,6 +108,31 @@ def test_a_choice_that_nothing_can_remember_names_the_url_and_the_header(server)
         assert "/workspaces/{name}/mcp or the header X-Workspace" in response.json()["error"]["message"]
 
 
+def test_tools_that_need_a_session_are_listed_only_in_one(server):
+    stateless = modern(server.client("/workspaces/a/mcp"), "tools/list").json()["result"]["tools"]
+    in_session = set(server.session(path="/workspaces/a/mcp").tools())
+    for names in (server.client("/jsonrpc").tools(), [tool["name"] for tool in stateless]):
+        assert in_session - set(names) == {"choose", "count"}
+    assert "choose" not in server.client("/jsonrpc").reply("chose")["error"]["message"]
+
+
+def test_half_an_emoji_gets_an_error_with_its_id(server):
+    sent = message("tools/call", {"name": "note", "arguments": {"id": 3, "text": "\ud83d"}}, "mine")
+    for client in server.session(), server.client("/jsonrpc"):
+        reply = post(client, json.dumps(sent)).json()
+        assert (reply["id"], reply["error"]["code"]) == ("mine", -32700)
+        assert "half of a character" in reply["error"]["message"]
+
+
+@pytest.mark.parametrize("number", [10**29 + 1, 2**64, -(2**63) - 1, 10**400 + 1], ids=["30", "20", "-19", "401"])
+def test_a_long_integer_keeps_every_digit(server, number):
+    client, extras = server.session(), {"n": [number], "f": 0.5}
+    for given in (extras, json.dumps(extras)):
+        params = {"name": "shapes", "arguments": {"extras": given, "label": number}}
+        for response in client.post("tools/call", params), modern(server.client(), "tools/call", params):
+            assert json.loads(text_of(response)) == {"extras": extras, "label": str(number)}
+
+
 def test_a_session_id_is_never_silently_ignored(server):
     client = server.session()
     assert client.at(server.url + "/jsonrpc").send("whoami").status_code == 400
@@ -116,9 +141,9 @@ def test_a_session_id_is_never_silently_ignored(server):
 
 @pytest.mark.parametrize(
     ("options", "offered"),
-    [({}, False), ({"x_workspace": "."}, False), ({"x_workspace": "a"}, True), ({"path": "/workspaces/a/mcp"}, True)],
+    [({}, False), ({"x_workspace": "."}, False), ({"x_workspace": "a"}, False), ({"path": "/workspaces/a/mcp"}, True)],
 )
-def test_the_revision_without_sessions_is_offered_only_with_a_pin(server, options, offered):
+def test_the_revision_without_sessions_is_offered_only_on_a_pinned_url(server, options, offered):
     revisions = modern(server.client(**options), "server/discover").json()["result"]["supportedVersions"]
     assert "2025-11-25" in revisions
     assert (MODERN in revisions) == offered

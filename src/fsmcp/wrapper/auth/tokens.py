@@ -1,8 +1,11 @@
 """Tokens that the operator wrote down: one in the environment, and any number in a file."""
 
 import hashlib
+import json
 import logging
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +28,8 @@ from fsmcp.wrapper.settings import Token
 
 logger = logging.getLogger(__name__)
 
+_STRING_OR_COMMENT = re.compile(r'(?P<string>"(?:[^"\\\n]|\\.)*")|(?://|#).*|/\*[\s\S]*?(?:\*/|\Z)')
+
 
 def fingerprint(token: bytes) -> str:
     """Tokens are compared by this, so that the time a comparison takes says nothing about them."""
@@ -37,6 +42,8 @@ def _valid_scope(text: str) -> str:
 
 
 class _Entry(BaseModel):
+    """One token in the file."""
+
     model_config = ConfigDict(defer_build=True)
 
     name: str = Field(min_length=1)
@@ -53,39 +60,65 @@ class _Entry(BaseModel):
             raise ValueError(f"has a key that is none of {', '.join(known)}")
         return entry
 
+    def caller(self) -> Caller:
+        credential = fingerprint(self.token.get_secret_value().encode())
+        return Caller(self.name, credential, parse_scope(self.workspace), self.read_only)
+
 
 class Tokens:
+    """Looks at the file before each request. While it is damaged, only entries that are intact and unchanged count."""
+
     def __init__(self, token: SecretStr | None, file: Path | None) -> None:
         credential = fingerprint(token.get_secret_value().encode()) if token else None
         self._fixed = {credential: Caller("token", credential)} if credential else {}
         self._file = file
         self._listed: dict[str, Caller] = {}
         self._version: tuple[int, ...] | None = None
+        self._fault: str | None = None
         if file:
             try:
                 self._version = _version(file)
-                self._listed = _read(file)
+                self._listed = _parse(file.read_bytes())
             except (OSError, ValueError) as error:
                 raise StartupError(f"AUTH_TOKENS_FILE: {_reason(error)}") from None
+        self._last_good = self._listed
 
     def identify(self, token: bytes) -> Caller | None:
-        if self._file and (version := _version(self._file)) != self._version:
-            self._version = version
-            self._reload(self._file)
+        self._refresh()
         if not (self._listed or self._fixed):
             return None
         credential = fingerprint(token)
         return self._listed.get(credential) or self._fixed.get(credential)
 
-    def _reload(self, file: Path) -> None:
+    def is_damaged(self) -> bool:
+        self._refresh()
+        return self._fault is not None
+
+    def _refresh(self) -> None:
+        if self._file is None:
+            return
+        version = _version(self._file)
+        if version is not None and version == self._version:
+            return
         try:
-            self._listed = _read(file)
-        except FileNotFoundError:
-            self._listed = {}
-            logger.error("[Auth] AUTH_TOKENS_FILE is gone, and so are its tokens")
-        except (OSError, ValueError) as error:
-            logger.error("[Auth] AUTH_TOKENS_FILE is damaged, so its last good tokens stay: %s", _reason(error))
+            content = self._file.read_bytes()
+        except OSError as error:
+            # The cause may pass with no change to the file, so the next request tries again.
+            self._version, self._listed = None, {}
+            fault = f"cannot be read, so none of its tokens works: {error.strerror}"
+            if fault != self._fault:
+                logger.error("[Auth] AUTH_TOKENS_FILE %s", fault)
+            self._fault = fault
+            return
+        self._version = version
+        try:
+            self._listed = self._last_good = _parse(content)
+        except ValueError as error:
+            self._listed = _unchanged(self._last_good, content)
+            self._fault = f"is damaged, so only {len(self._listed)} unchanged tokens work: {_reason(error)}"
+            logger.error("[Auth] AUTH_TOKENS_FILE %s", self._fault)
         else:
+            self._fault = None
             logger.info("[Auth] Read %d tokens from AUTH_TOKENS_FILE", len(self._listed))
 
 
@@ -97,14 +130,29 @@ def _version(file: Path) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _read(file: Path) -> dict[str, Caller]:
+def _parse(content: bytes) -> dict[str, Caller]:
     callers: dict[str, Caller] = {}
-    for entry in TypeAdapter(list[_Entry]).validate_json(file.read_text("utf-8-sig")):
-        credential = fingerprint(entry.token.get_secret_value().encode())
-        if twin := callers.get(credential):
+    for entry in TypeAdapter(list[_Entry]).validate_json(content.decode("utf-8-sig")):
+        caller = entry.caller()
+        if twin := callers.get(caller.credential):
             raise ValueError(f"{twin.name!r} and {entry.name!r} have the same token")
-        callers[credential] = Caller(entry.name, credential, parse_scope(entry.workspace), entry.read_only)
+        callers[caller.credential] = caller
     return callers
+
+
+def _unchanged(callers: dict[str, Caller], damaged: bytes) -> dict[str, Caller]:
+    """Those of `callers` that a damaged file still lists exactly as before, and in no other way."""
+    # JSON has no comments, so commenting an entry out damages the file. It is still meant to withdraw the token.
+    text = _STRING_OR_COMMENT.sub(lambda match: match["string"] or " ", damaged.decode(errors="replace"))
+    kept, changed = set(), set()
+    for brace in re.finditer("{", text):
+        with suppress(ValueError, RecursionError):
+            caller = _Entry.model_validate(json.JSONDecoder().raw_decode(text, brace.start())[0]).caller()
+            if caller == callers.get(caller.credential):
+                kept.add(caller.credential)
+            else:
+                changed.add(caller.credential)
+    return {credential: callers[credential] for credential in kept - changed}
 
 
 def _reason(error: Exception) -> str:

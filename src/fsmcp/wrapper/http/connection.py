@@ -1,4 +1,8 @@
-"""One HTTP connection: uvicorn's own, with the bounds that it lacks, fewer packets and a gentler end."""
+"""One HTTP connection: uvicorn's own, with the bounds that it lacks, fewer packets and a gentler end.
+
+uvicorn has no hooks for these, so this file and `server.py` reach into its private parts. Its version is therefore
+capped in `pyproject.toml`. Before raising the cap, compare its `httptools_impl.py` and `server.py` with the last ones.
+"""
 
 import asyncio
 import time
@@ -37,6 +41,8 @@ class _Outlet:
 
 
 class Connection(HttpToolsProtocol):
+    """Bounds the size of a request's head and the time that it takes, and declines upgrades."""
+
     _head_bytes = 0
     _timer: asyncio.TimerHandle | None = None
     _declining_upgrade = False

@@ -18,7 +18,7 @@ from fsmcp.wrapper.http.delivery import cancelled_by_disconnect, deliver
 from fsmcp.wrapper.http.wire import JSON, Wire
 from fsmcp.wrapper.kernel import Kernel
 from fsmcp.wrapper.memory import Budget, Claim
-from fsmcp.wrapper.messages import Message, Reply, decode, encode, failure, id_of, parse, parse_batch
+from fsmcp.wrapper.messages import Message, Reply, decode, encode, failure, id_in_unreadable, id_of, parse, parse_batch
 from fsmcp.wrapper.sessions.requests import mark_of
 from fsmcp.wrapper.sessions.session import Session
 
@@ -27,6 +27,8 @@ PLAIN_METHODS = ("tools/list", "tools/call", "ping")
 
 
 class Endpoint:
+    """Reads a JSON-RPC message, finds its session, and hands it to the kernel."""
+
     def __init__(self, kernel: Kernel, *, max_bytes: int) -> None:
         self._kernel = kernel
         self._sessions = kernel.sessions
@@ -54,7 +56,7 @@ class Endpoint:
             raise Refusal(415, "Send the header 'Content-Type: application/json'.")
         claim = Claim(self._bodies)
         try:
-            value = decode(await wire.read_body(self._max_bytes, claim))
+            value = _decoded(wire, await wire.read_body(self._max_bytes, claim))
             wire.request_id = id_of(value)
             await serve(wire, caller, value)
         finally:
@@ -165,6 +167,14 @@ class Endpoint:
         exchange = self._kernel.exchange(message, caller, None, wire.run)
         with cancelled_by_disconnect(wire, exchange):
             await deliver(wire, exchange, self._kernel.answer(exchange, revision), status_of)
+
+
+def _decoded(wire: Wire, body: bytes | bytearray) -> Any:
+    try:
+        return decode(body)
+    except Refusal:
+        wire.request_id = id_in_unreadable(body)
+        raise
 
 
 def _session_id(wire: Wire) -> str:

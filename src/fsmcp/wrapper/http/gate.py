@@ -4,7 +4,9 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
+from fsmcp.wrapper.auth.audience import Audience
 from fsmcp.wrapper.auth.tokens import Tokens
 from fsmcp.wrapper.caller import Caller, contains, parse_scope
 from fsmcp.wrapper.errors import Refusal, StartupError
@@ -33,7 +35,19 @@ def _host(wire: Wire) -> str:
     return (wire.header(b"host") or "").lower()
 
 
+@lru_cache(256)
+def _escaped(raw_path: bytes) -> str:
+    return quote(raw_path, safe="/%:@!$&'()*+,;=")
+
+
+def _path(wire: Wire) -> str:
+    """As the caller wrote it, and safe to quote in a header."""
+    return _escaped(wire.scope["raw_path"])
+
+
 class Gate:
+    """Checks a request's origin, credential and pins."""
+
     def __init__(self, settings: WrapperSettings, *, write_scope: str) -> None:
         self._settings = settings
         self._write_scope = write_scope
@@ -46,8 +60,9 @@ class Gate:
                 "or ALLOW_ANONYMOUS=true to let anyone in"
             )
         self._hosts = {host.lower().removesuffix(":*") for host in settings.allowed_hosts}
-        self._tokens = Tokens(settings.auth_token, settings.auth_tokens_file)
+        self.tokens = Tokens(settings.auth_token, settings.auth_tokens_file)
         self._challenged = lru_cache(1024)(self._with_challenge)
+        self._audience = Audience(settings.auth_audience or "")
         self._jwts: JwtVerifier | None = None
         if settings.auth_jwks_url and settings.auth_issuer and settings.auth_audience:
             from fsmcp.wrapper.auth import jwks
@@ -77,14 +92,17 @@ class Gate:
         header_pin = wire.headers.get(b"x-workspace")
         return caller if url_pin is None and header_pin is None else _pinned(caller, url_pin, header_pin)
 
-    def metadata(self, wire: Wire, resource_path: str) -> dict[str, Any]:
-        """RFC 9728: where a client gets a token for this server."""
+    def metadata(self, wire: Wire) -> dict[str, Any]:
+        """RFC 9728: where a client gets a token. `resource` must be the URL that the client asks about."""
         if not self._jwts:
             raise Refusal(404, "This server takes no OAuth tokens.")
-        audience = self._settings.auth_audience or ""
-        is_url = audience.startswith(("https://", "http://"))
+        path = _path(wire).removeprefix(METADATA_PATH)
+        if self._audience.origin:
+            resource = self._audience.origin + path if path else self._audience.name
+        else:
+            resource = self._url(_host(wire)) + path
         return {
-            "resource": audience if is_url else self._url(_host(wire)) + resource_path,
+            "resource": resource,
             "authorization_servers": [self._settings.auth_issuer],
             "scopes_supported": [self._write_scope],
             "bearer_methods_supported": ["header"],
@@ -107,27 +125,29 @@ class Gate:
         if scheme.lower() != b"bearer":
             raise self._unauthorized(wire, "The Authorization header must be 'Bearer <token>'.")
         token = token.strip()
-        if caller := self._tokens.identify(token):
+        if caller := self.tokens.identify(token):
             return caller
         if not self._jwts or token.count(b".") != 2:
             raise self._unauthorized(wire, "The token is not valid.", "invalid_token")
         try:
-            caller = await self._jwts.identify(token)
+            caller = await self._jwts.identify(token, _path(wire))
         except ValueError as error:
             reason = str(error).encode("ascii", "replace").decode()
             raise self._unauthorized(wire, f"The token is not valid: {reason}.", "invalid_token") from None
-        return self._challenged(caller, _host(wire)) if caller.read_only else caller
+        return self._challenged(caller, _host(wire), _path(wire)) if caller.read_only else caller
 
-    def _with_challenge(self, caller: Caller, host: str) -> Caller:
-        return replace(caller, challenge=self._challenge(host, "insufficient_scope"))
+    def _with_challenge(self, caller: Caller, host: str, path: str) -> Caller:
+        return replace(caller, challenge=self._challenge(host, path, "insufficient_scope"))
 
     def _unauthorized(self, wire: Wire, message: str, error: str | None = None) -> Refusal:
-        return Refusal(401, message, headers={"www-authenticate": self._challenge(_host(wire), error)})
+        path = _path(wire) if self._jwts else ""
+        return Refusal(401, message, headers={"www-authenticate": self._challenge(_host(wire), path, error)})
 
-    def _challenge(self, host: str, error: str | None) -> str:
+    def _challenge(self, host: str, path: str, error: str | None) -> str:
         fields = {"realm": "fsmcp", "error": error}
         if self._jwts:
-            fields |= {"scope": self._write_scope, "resource_metadata": self._url(host) + METADATA_PATH}
+            metadata = self._url(host) + METADATA_PATH + self._audience.prefix + path
+            fields |= {"scope": self._write_scope, "resource_metadata": metadata}
         return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
 
     def _url(self, host: str) -> str:
@@ -139,11 +159,13 @@ class Gate:
 
 
 @lru_cache(1024)
-def _pinned(caller: Caller, *pins: bytes | None) -> Caller:
+def _pinned(caller: Caller, url_pin: bytes | None, header_pin: bytes | None) -> Caller:
+    pins = (url_pin, header_pin)
     try:
         scopes = sorted((parse_scope(pin.decode()) for pin in pins if pin is not None), key=len)
     except ValueError as error:
         raise Refusal(403, f"The workspace is refused: {error}.") from None
     if not contains(scopes[0], scopes[-1]):
         raise Refusal(403, "The URL and the header X-Workspace name different workspaces.")
-    return caller.pinned_to(scopes[0]).pinned_to(scopes[-1])
+    caller = caller.pinned_to(scopes[0]).pinned_to(scopes[-1])
+    return replace(caller, pinned_by_url=url_pin is not None and bool(caller.scope))

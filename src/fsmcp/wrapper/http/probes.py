@@ -6,6 +6,7 @@ from contextlib import suppress
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fsmcp.wrapper import metrics
+from fsmcp.wrapper.auth.tokens import Tokens
 from fsmcp.wrapper.errors import Unavailable
 from fsmcp.wrapper.http.wire import Wire
 from fsmcp.wrapper.kernel import Kernel
@@ -14,7 +15,10 @@ CHECK_SECONDS = 2.5
 
 
 class Probes:
-    def __init__(self, kernel: Kernel) -> None:
+    """Answers those who watch the server."""
+
+    def __init__(self, kernel: Kernel, tokens: Tokens) -> None:
+        self._tokens = tokens
         self._kernel = kernel
         self._check: asyncio.Task[str | None] | None = None
 
@@ -35,6 +39,7 @@ class Probes:
             await wire.respond_json(200, {"status": "ready"})
 
     async def metrics(self, wire: Wire) -> None:
+        metrics.TOKENS_FILE_DAMAGED.set(self._tokens.is_damaged())
         with suppress(Unavailable):
             metrics.SESSIONS_ACTIVE.set(await self._kernel.sessions.count())
         await wire.respond(200, metrics.render(), CONTENT_TYPE_PLAIN_0_0_4.encode())

@@ -29,10 +29,12 @@ Handler = Callable[[Wire, Caller], Awaitable[None]]
 
 
 class Router:
+    """Leads each request through the gate to the endpoint, an adapter's route or a probe."""
+
     def __init__(self, kernel: Kernel, gate: Gate, *, max_request_bytes: int) -> None:
         self._kernel = kernel
         self._gate = gate
-        probes, endpoint = Probes(kernel), Endpoint(kernel, max_bytes=max_request_bytes)
+        probes, endpoint = Probes(kernel, gate.tokens), Endpoint(kernel, max_bytes=max_request_bytes)
         self._probes = {"/health": probes.health, "/ready": probes.ready, "/metrics": probes.metrics}
         self._endpoints: dict[bytes, dict[str, Handler]] = {
             b"mcp": {"POST": endpoint.post_mcp, "DELETE": endpoint.delete_mcp},
@@ -90,7 +92,7 @@ class Router:
             raise Refusal(404, "Nothing is served at this path. MCP is at /mcp.")
         _allowed(wire.scope["method"], ("GET", "HEAD"))
         if is_metadata:
-            await wire.respond_json(200, self._gate.metadata(wire, path.removeprefix(METADATA_PATH)))
+            await wire.respond_json(200, self._gate.metadata(wire))
         else:
             await self._probes[path](wire)
 

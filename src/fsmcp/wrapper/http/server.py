@@ -22,6 +22,8 @@ HANDSHAKE_SECONDS = 0.1
 
 
 class _Server(uvicorn.Server):
+    """Stops without resetting a connection, since a client cannot know whether a reset call has run."""
+
     def __init__(self, config: uvicorn.Config, delay: int) -> None:
         super().__init__(config)
         self._delay = delay
