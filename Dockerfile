@@ -16,6 +16,13 @@ RUN /opt/fsmcp/bin/pip install --quiet --no-compile --no-deps . \
  && /opt/fsmcp/bin/pip uninstall --quiet --yes pip setuptools \
  && /opt/fsmcp/bin/python -m compileall -q -j0 --invalidation-mode unchecked-hash /opt/fsmcp/lib
 
+# Only the language data is needed, since the wheel brings Tesseract itself. Add packages here for other languages.
+FROM ${BASE_IMAGE} AS languages
+RUN apt-get update -qq \
+ && apt-get install -y -qq --no-install-recommends tesseract-ocr-eng \
+ && mkdir /tessdata \
+ && cp /usr/share/tesseract-ocr/*/tessdata/*.traineddata /tessdata/
+
 FROM ${BASE_IMAGE}
 # The official Python images ship their standard library without bytecode.
 RUN python3 -m compileall -q -j0 -x '/(test|tests|idlelib|lib2to3|site-packages)/' \
@@ -24,6 +31,7 @@ RUN python3 -m compileall -q -j0 -x '/(test|tests|idlelib|lib2to3|site-packages)
  && useradd --uid 1000 --gid 1000 --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin fsmcp \
  && install -d -o 1000 -g 1000 /data
 COPY --from=build /opt/fsmcp /opt/fsmcp
+COPY --from=languages /tessdata /usr/share/tessdata
 ENV PATH=/opt/fsmcp/bin:/usr/local/bin:/usr/bin:/bin HOST=0.0.0.0 BASE_DATA_DIR=/data
 # A number, because Kubernetes cannot check runAsNonRoot against a name.
 USER 1000:1000

@@ -3,12 +3,14 @@
 import datetime
 import io
 import os
+import zipfile
 from contextlib import contextmanager
 from types import SimpleNamespace
 
 import docx
 import pptx
 import xlsxwriter
+from PIL import Image, ImageDraw, ImageFont
 from pptx.util import Inches
 
 
@@ -22,21 +24,26 @@ def opened(path):
         yield SimpleNamespace(descriptor=file.fileno(), size=status.st_size, info=info, job=job)
 
 
-def pdf(*pages, encrypted=False):
-    """Each page is a list of lines."""
+def pdf(*pages, encrypted=False, annotations=()):
+    """Each page is a list of lines, or its own drawing commands. Annotations go on the first page."""
     kids = b" ".join(b"%d 0 R" % (4 + 2 * index) for index in range(len(pages)))
+    extras = b" ".join(b"%d 0 R" % (4 + 2 * len(pages) + index) for index in range(len(annotations)))
+    form = b"/AcroForm << /Fields [%b] >>" % extras if b"/Widget" in b"".join(annotations) else b""
     objects = [
-        b"<< /Type /Catalog /Pages 2 0 R >>",
+        b"<< /Type /Catalog /Pages 2 0 R %b >>" % form,
         b"<< /Type /Pages /Kids [%b] /Count %d >>" % (kids, len(pages)),
         b"<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica /Encoding /WinAnsiEncoding >>",
     ]
-    for lines in pages:
-        text = b"BT /F1 12 Tf 72 720 Td 16 TL %b ET" % b" ".join(
-            b"(%b) Tj T*" % line.encode("cp1252") for line in lines
-        )
+    for text in pages:
+        if not isinstance(text, bytes):
+            text = b"BT /F1 12 Tf 72 720 Td 16 TL %b ET" % b" ".join(
+                b"(%b) Tj T*" % line.encode("cp1252") for line in text
+            )
         page = b"/MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >> /Contents %d 0 R" % (len(objects) + 2)
-        objects.append(b"<< /Type /Page /Parent 2 0 R %b >>" % page)
+        objects.append(b"<< /Type /Page /Parent 2 0 R %b /Annots [%b] >>" % (page, extras))
         objects.append(b"<< /Length %d >>\nstream\n%b\nendstream" % (len(text), text))
+        extras = b""
+    objects += [b"<< /Type /Annot %b >>" % annotation for annotation in annotations]
     trailer = b"/Root 1 0 R"
     if encrypted:
         objects.append(b"<< /Filter /Standard /V 1 /R 2 /P -4 /O <%b> /U <%b> >>" % (b"11" * 32, b"22" * 32))
@@ -73,7 +80,7 @@ def report():
         cell.text = text
     document.add_paragraph("The end.")
     document.sections[0].footer.paragraphs[0].text = "Confidential"
-    return _saved(document)
+    return saved(document)
 
 
 def deck():
@@ -85,12 +92,33 @@ def deck():
     slide.shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text_frame.text = "Grouped"
     slide.notes_slide.notes_text_frame.text = "Speak slowly"
     presentation.slides.add_slide(presentation.slide_layouts[6])
-    return _saved(presentation)
+    return saved(presentation)
 
 
-def _saved(document):
-    document.save(output := io.BytesIO())
+def saved(document):
+    output = io.BytesIO()
+    document.save(output)
     return output.getvalue()
+
+
+def package(parts):
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return output.getvalue()
+
+
+def parts(data):
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def scan(*lines, angle=0):
+    """A picture of printed words."""
+    image = Image.new("L", (1240, 800), "white")
+    ImageDraw.Draw(image).text((100, 100), "\n".join(lines), font=ImageFont.load_default(40), spacing=20)
+    return image.rotate(angle, expand=True)
 
 
 SALES = {"Sales": [["Item", "Price", "Sold"], ["Café", 0.1 + 0.2, datetime.date(2027, 1, 2)], ["Tea", 3, True]]}

@@ -16,7 +16,7 @@ from tests import documents
 from tests.support import Server, b64, make_files, wait_until
 
 PDF = documents.pdf(["Invoice", "Total: 1.250 €"], [], ["Thanks"])
-SALES = ["--- Sheet: Sales ---", "| Item | Price | Sold |", "| Café | 0.3 | 2027-01-02 |", "| Tea | 3 | TRUE |"]
+SALES = ["Row 1 | Item | Price | Sold |", "Row 2 | Café | 0.3 | 2027-01-02 |", "Row 3 | Tea | 3 | TRUE |"]
 
 
 def lines(agent, path, **arguments):
@@ -30,26 +30,29 @@ def test_a_pdf_has_its_pages_marked(agent, folder, name):
     make_files(folder, {name: PDF})
     assert lines(agent, name) == [
         *["--- Page 1 of 3 ---", "Invoice", "Total: 1.250 €", "--- Page 2 of 3 ---"],
-        *["[This page has no text. It may be a scan or a picture.]", "--- Page 3 of 3 ---", "Thanks"],
+        *["[This page has no text.]", "--- Page 3 of 3 ---", "Thanks"],
     ]
     assert lines(agent, name, offset=3, limit=1) == ["Total: 1.250 €"]
     assert lines(agent, name, tail=1) == ["Thanks"]
     assert agent.blocks("search_content", query="Total")[0] == f"{name}:3:Total: 1.250 €"
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"start": (3, 2)}, {"date_1904": True}, {"constant_memory": True, "in_memory": False}]
-)
+@pytest.mark.parametrize("options", [{}, {"date_1904": True}, {"constant_memory": True, "in_memory": False}])
 def test_a_workbook_reads_the_same_however_it_was_saved(agent, folder, options):
     make_files(folder, {"a.xlsx": documents.workbook(documents.SALES | {"Blank": []}, **options)})
-    assert lines(agent, "a.xlsx") == [*SALES, "--- Sheet: Blank ---", "[This sheet has no text.]"]
+    assert lines(agent, "a.xlsx") == [
+        "--- Sheet: Sales ---",
+        *SALES,
+        "--- Sheet: Blank ---",
+        "[This sheet has no text.]",
+    ]
 
 
 def test_a_word_document_has_its_headings_tables_insertions_and_footer(agent, folder):
     make_files(folder, {"a.docx": documents.report()})
     assert lines(agent, "a.docx") == [
-        *["# Annual report", "Revenue grew by 12%", "--- Table ---", "| Region | Sales |", "| Köln | 4200 |"],
-        *["--- End of table ---", "The end.", "--- Footer ---", "Confidential"],
+        *["# Annual report", "Revenue grew [inserted: by 12%]", "--- Table ---", "| Region | Sales |"],
+        *["| Köln | 4200 |", "--- End of table ---", "The end.", "--- Footer ---", "Confidential"],
     ]
 
 
@@ -141,10 +144,8 @@ def test_figures_keep_their_columns_and_their_digits(agent, folder):
         sheet.write(0, 0, 1234567890123456)
         sheet.write_formula(0, 1, "=1/0", None, "#DIV/0!")
         sheet.write_formula(0, 2, "=2+3")
-    _, row, note, second_note = lines(agent, "a.xlsx")
-    assert "may never have been calculated: 1." in second_note
-    assert row.startswith("| 1234567890123456 |")
-    assert "hold an error" in note
+    row = "Row 1 | 1234567890123456 | #DIV/0! | [Not read: the value of =2+3, which was never calculated] |"
+    assert lines(agent, "a.xlsx")[1:] == [row]
 
 
 def test_charts_keep_their_titles_dates_and_both_coordinates(agent, folder):

@@ -7,7 +7,7 @@ from fsmcp.adapters.filesystem.names import human_size
 from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES, File
 from fsmcp.adapters.filesystem.text.diff import Diff, unified_diff
 from fsmcp.adapters.filesystem.text.encoding import Encoding, declared, detect, encode, other_spellings
-from fsmcp.adapters.filesystem.text.media import document_format
+from fsmcp.adapters.filesystem.text.media import binary_format
 from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES, Revision
 
 
@@ -68,7 +68,7 @@ def encode_addition(file: File, path: str, text: str, encoding: str | None) -> t
 
 
 def refuse_document(path: str, head: bytes = b"") -> None:
-    if form := document_format(path, head):
+    if form := binary_format(path, head):
         raise NotText(
             f"{path} is a {form} document, which can be read but not written as text. Write a text file such as "
             "Markdown or CSV, or send a whole document with encoding: 'base64'."

@@ -23,7 +23,7 @@ Image.MAX_IMAGE_PIXELS = None
 
 
 def picture(file: BinaryIO, page: int | None) -> Picture:
-    if b"%PDF-" in file.read(1024):
+    if b"%PDF-" in file.read(16):
         file.seek(0)
         return _pdf_page(file, page or 1)
     size = file.seek(0, io.SEEK_END)
@@ -103,14 +103,11 @@ def _check_page(page: int, count: int) -> None:
 
 
 def _pdf_page(file: BinaryIO, page: int) -> Picture:
-    import pypdfium2
+    from fsmcp.adapters.filesystem.documents.pdf.reader import draw, open_pdf
 
-    document = pypdfium2.PdfDocument(file)
-    document.init_forms()
-    count = len(document)
-    _check_page(page, count)
-    image = document[page - 1].render(scale=SHRUNK_SIDE / max(document[page - 1].get_size())).to_pil()
-    sent, data, (width, height) = _encode(image, is_photo=False)
-    return Picture(
-        Image.MIME[sent], data, f"is a PDF. This is page {page} of {count}, as a {sent} of {width} x {height}."
-    )
+    with open_pdf(file) as document:
+        count = len(document)
+        _check_page(page, count)
+        sent, data, (width, height) = _encode(draw(document[page - 1], SHRUNK_SIDE), is_photo=False)
+    note = f"is a PDF. This is page {page} of {count}, as a {sent} of {width} x {height}."
+    return Picture(Image.MIME[sent], data, note)

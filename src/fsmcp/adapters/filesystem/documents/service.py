@@ -6,8 +6,9 @@ import threading
 from cachetools import LRUCache
 
 from fsmcp.adapters.filesystem.documents import worker
+from fsmcp.adapters.filesystem.documents.languages import installed_languages
 from fsmcp.adapters.filesystem.documents.pool import WorkerDied, WorkerPool
-from fsmcp.adapters.filesystem.documents.result import Converted, Picture
+from fsmcp.adapters.filesystem.documents.result import VERSION, Converted, Picture
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.storage.files import File
 
@@ -34,22 +35,31 @@ class Documents:
     def __init__(self, *, seconds: float = CONVERSION_SECONDS) -> None:
         self.workers = WorkerPool(worker.__name__, size=2)
         self._seconds = seconds
+        self._ocr = installed_languages()
+        self.version = f"{VERSION}-{self._ocr[1] or 'no-ocr'}"
+        """A stored result or refusal holds only for the same bytes, format and version."""
         self._cache: LRUCache[object, Converted | str] = LRUCache(CACHE_BYTES, _cached_size)
         self._lock = threading.Lock()
 
     def text(self, file: File, form: str, path: str) -> memoryview:
         return memoryview(self.convert(file, form, path).text)
 
-    def convert(self, file: File, form: str, path: str) -> Converted:
-        key, subject = (form, file.info.version), f"{path} cannot be read as {form}"
+    def convert(
+        self, file: File, form: str, path: str, *, pages: range | None = None, sheet: str | None = None
+    ) -> Converted:
+        """The whole document. `pages` (slides too, from 1) or `sheet` converts only a part that was cut."""
+        key, subject = (form, file.info.version, pages, sheet), f"{path} cannot be read as {form}"
         with self._lock:
             known = self._cache.get(key)
         if isinstance(known, str):
             raise Unreadable(subject, known)
         if known:
             return known
+        # The worker stops by itself in good time, so that what it has read is not lost.
+        request = {"task": "text", "form": form, "seconds": self._seconds * 0.8, "ocr": self._ocr, "sheet": sheet}
+        request["pages"] = None if pages is None else (pages.start, pages.stop)
         try:
-            converted = Converted.from_bytes(self._ask(file, subject, task="text", form=form))
+            converted = Converted.from_bytes(self._ask(file, subject, **request))
         except Unreadable as error:
             self._remember(key, error.cause)
             raise

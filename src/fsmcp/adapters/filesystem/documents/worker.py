@@ -1,6 +1,7 @@
 """The worker process. A request is JSON. An answer is a result as bytes, or one byte for a failure and its cause."""
 
 import json
+from time import monotonic
 from typing import Any, BinaryIO
 
 from fsmcp.adapters.filesystem.documents.pool import serve
@@ -40,15 +41,12 @@ def _run(file: BinaryIO, request: dict[str, Any]) -> bytes:
         from fsmcp.adapters.filesystem.documents.pictures import picture
 
         return picture(file, request["page"]).to_bytes()
-    from fsmcp.adapters.filesystem.documents.readers import document_lines
-    from fsmcp.adapters.filesystem.documents.result import Converted
+    from fsmcp.adapters.filesystem.documents.convert import convert
+    from fsmcp.adapters.filesystem.documents.output import Allowance, Output
 
-    text = bytearray()
-    for line in document_lines(file, request["form"]):
-        text += line.encode(errors="replace") + b"\n"
-        if len(text) > 32 * 2**20:
-            raise FileError("its text is over 32 MiB. Split it, or export it as text")
-    return Converted(request["form"], bytes(text)).to_bytes()
+    allowance = Allowance(monotonic() + request["seconds"], *request["ocr"])
+    output = Output(allowance, range(*request["pages"]) if request["pages"] else None, request["sheet"])
+    return convert(file, request["form"], output).to_bytes()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from fsmcp.adapters.filesystem.search.lines import matching_lines
 from fsmcp.adapters.filesystem.search.selection import Selection
 from fsmcp.adapters.filesystem.storage.files import File
 from fsmcp.adapters.filesystem.text.diff import MAX_DIFF_BYTES
-from fsmcp.adapters.filesystem.text.media import document_format
+from fsmcp.adapters.filesystem.text.media import binary_format
 from fsmcp.adapters.filesystem.text.query import Query
 from fsmcp.adapters.filesystem.text.revision import check_count
 
@@ -43,7 +43,7 @@ class Replacement:
                 except NotText:
                     if location == self._selection.top:
                         raise
-                    if self._query.needles or document_format(location[-1]):
+                    if self._query.needles or binary_format(location[-1]):
                         self._not_text.append(location)
                     continue
                 except FileError as error:
@@ -66,9 +66,7 @@ class Replacement:
 
     def _revise(self, location: Location, file: File) -> EditableText | None:
         path = self._workspace.show(location)
-        if not document_format(path) and not self._may_match(
-            reader := TextReader(file.read, file.size, file.job, path)
-        ):
+        if not binary_format(path) and not self._may_match(reader := TextReader(file.read, file.size, file.job, path)):
             # A wrong guess could be why nothing was found.
             self._guessed += [location] * (reader.encoding.guessed and not self._query.is_ascii)
             return None

@@ -8,7 +8,28 @@ import filetype
 
 FILE_URI_PREFIX = "file:///"
 PDF_MAGIC = b"%PDF-"
-DOCUMENT_FORMATS = {".pdf": "PDF", ".docx": "DOCX", ".xlsx": "XLSX", ".xlsm": "XLSX", ".pptx": "PPTX"}
+OLE_MAGIC = b"\xd0\xcf\x11\xe0"
+RTF_MAGIC = b"{\\rtf"
+DOCUMENT_FORMATS = {
+    **{"." + form.lower(): form for form in ("PDF", "DOCX", "DOC", "ODT", "RTF", "EPUB", "EML", "MSG")},
+    **{"." + form.lower(): form for form in ("XLSX", "XLS", "XLSB", "ODS", "PPTX", "PPT", "ODP")},
+    ".docm": "DOCX",
+    ".dotx": "DOCX",
+    ".xlsm": "XLSX",
+    ".xltx": "XLSX",
+    ".pptm": "PPTX",
+    ".ppsx": "PPTX",
+    ".gz": "gzip",
+}
+_ON_REQUEST = {".html": "HTML", ".htm": "HTML", ".xhtml": "HTML", ".ipynb": "notebook"}
+# Plain text goes by these endings too: a README.doc, a commit.msg, or a table that a web site exports as .xls.
+_OFFICE_STARTS = (OLE_MAGIC, RTF_MAGIC, PDF_MAGIC, b"PK\3\4")
+_STARTS = {
+    **dict.fromkeys(("DOC", "RTF", "PPT"), _OFFICE_STARTS),
+    "XLS": (*_OFFICE_STARTS, b"\t\0", b"\t\2", b"\t\4", b"\t\x08"),
+    "MSG": (OLE_MAGIC,),
+    "gzip": (b"\x1f\x8b",),
+}
 
 # What the worker can make an image block of.
 PICTURE_TYPES = frozenset(
@@ -67,7 +88,26 @@ def content_type(name: str, head: bytes) -> str:
 
 
 def document_format(name: str, head: bytes = b"") -> str | None:
-    return "PDF" if head.startswith(PDF_MAGIC) else DOCUMENT_FORMATS.get(_suffix(name))
+    """The format as which a file is converted for reading and searching. Without `head`, the name alone decides."""
+    if head.startswith(PDF_MAGIC):
+        return "PDF"
+    form = DOCUMENT_FORMATS.get(_suffix(name))
+    if form == "gzip" and name.lower().endswith(".tar.gz"):
+        return None
+    return None if head and form in _STARTS and not head.startswith(_STARTS[form]) else form
+
+
+def format_on_request(name: str, head: bytes) -> str | None:
+    """The format of a file that is converted only for a caller who asks: HTML, a notebook, or a picture for OCR."""
+    return "picture" if content_type(name, head) in PICTURE_TYPES else _ON_REQUEST.get(_suffix(name))
+
+
+def binary_format(name: str, head: bytes = b"") -> str | None:
+    """The format of a document that writing text to it would spoil."""
+    form = document_format(name, head)
+    if form in ("EML", "RTF") or head.startswith(RTF_MAGIC) or (form == "MSG" and not head):
+        return None
+    return form
 
 
 def documents_among(names: list[str]) -> list[str]:

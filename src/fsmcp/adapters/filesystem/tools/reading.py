@@ -14,7 +14,7 @@ from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
 from fsmcp.adapters.filesystem.names import Location, human_size, shown
 from fsmcp.adapters.filesystem.storage import trees
 from fsmcp.adapters.filesystem.storage.files import Kind
-from fsmcp.adapters.filesystem.text.media import PICTURE_TYPES, content_type, document_format, file_uri, mime_type
+from fsmcp.adapters.filesystem.text.media import PICTURE_TYPES, binary_format, content_type, file_uri, mime_type
 from fsmcp.adapters.filesystem.tools.common import MAX_COUNT, AnyPath, EncodingName, FilePath, timestamp, with_notes
 from fsmcp.adapters.filesystem.workspace import Workspace
 from fsmcp.wrapper import Arguments, Content, Effect, tool
@@ -162,7 +162,7 @@ def get_file_info(workspace: Workspace, args: GetFileInfo) -> str:
         }
     else:
         facts["mimeType"] = mime_type(location[-1])
-        if info.kind is Kind.FILE and not document_format(location[-1]):
+        if info.kind is Kind.FILE and not binary_format(location[-1]):
             with suppress(NotText, PermissionError):
                 facts |= _text_facts(workspace, location)
     return "\n".join(f"{key}: {value}" for key, value in facts.items())

@@ -1,0 +1,164 @@
+"""A page's text as pieces with places. A piece is a stretch of one line with no wide gap in it."""
+
+import ctypes
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import pypdfium2.raw as pdfium
+
+from fsmcp.adapters.filesystem.documents.marks import Mark, marked
+from fsmcp.adapters.filesystem.documents.symbols import as_shown, symbol_font
+
+Box = tuple[float, float, float, float]
+"""Left, bottom, right and top."""
+
+# PDFium puts \x02 for a hyphen that ends a line, and no line break after it.
+_WORD = re.compile(r"([^ \t\r\n\xa0\x02]+\x02?|\x02)|\n")
+_MAY_BE_RAISED = re.compile(r"\d\d|[^\W\d]\d|[.,)]\d")
+_PRIVATE = re.compile("[\uf020-\uf0ff]")
+_NO_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ue000-\uf8ff\ufdd0-\ufdef\ufffe\uffff]")
+_LIGATURES = str.maketrans(
+    {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "ﬆ": "st", "\xad": "-", "\x02": "-"}
+)
+
+
+@dataclass(slots=True)
+class Piece:
+    """Its place is as the reader sees it, with the page turned so that most text runs from left to right."""
+
+    text: str
+    left: float
+    bottom: float
+    right: float
+    top: float
+    index: int = -1
+    """Of its first character on the page."""
+
+    @property
+    def height(self) -> float:
+        return self.top - self.bottom
+
+    def is_beside(self, other: "Piece") -> bool:
+        return min(self.top, other.top) - max(self.bottom, other.bottom) > 0.5 * min(self.height, other.height)
+
+
+class PageText:
+    """Reads one page's characters. Places are asked for by the word, since each question to PDFium takes time."""
+
+    def __init__(self, page: Any) -> None:
+        self.textpage = page.get_textpage()
+        self._raw = self.textpage.raw
+        self._rectangle = pdfium.FS_RECTF()
+        count = self.textpage.count_chars()
+        self.characters: str = self.textpage.get_text_range(errors="replace").replace("\ufffe", "\x02")
+        if len(self.characters) != count:
+            codes = (pdfium.FPDFText_GetUnicode(self._raw, index) for index in range(count))
+            self.characters = "".join(chr(code if code < 0x110000 else 0xFFFD) for code in codes)
+        angles = (pdfium.FPDFText_GetCharAngle(self._raw, index) for index in range(0, count, count // 15 + 1))
+        turns = Counter(round(angle / (math.pi / 2)) % 4 for angle in angles if angle >= 0)
+        self._turn = turns.most_common(1)[0][0] if turns else 0
+
+    def upright(self, box: Box) -> Box:
+        left, bottom, right, top = box
+        for _ in range(self._turn):
+            left, bottom, right, top = -top, left, -bottom, right
+        return left, bottom, right, top
+
+    def page_box(self, piece: Piece) -> Box:
+        left, bottom, right, top = piece.left, piece.bottom, piece.right, piece.top
+        for _ in range(self._turn):
+            left, bottom, right, top = bottom, -right, top, -left
+        return left, bottom, right, top
+
+    def pieces(self) -> list[Piece]:
+        pieces: list[Piece] = []
+        has_broken, last_end, last = True, -1, (0.0, 0.0, 0.0, 0.0)
+        for match in _WORD.finditer(self.characters):
+            word = match[1]
+            if not word:
+                has_broken = True
+                continue
+            start, end = match.span()
+            first = self._box(start)
+            final = self._box(end - 1) if end - start > 1 else first
+            text = word if word.isascii() and word.isalpha() and len(word) > 2 else self._spelled(word, start, first)
+            left, right = min(first[0], final[0]), max(first[2], final[2])
+            height = max(first[3] - first[1], last[3] - last[1])
+            gap = max(left - pieces[-1].right, pieces[-1].left - right) if pieces else math.inf
+            is_level = min(first[3], last[3]) - max(first[1], last[1]) > 0.25 * height
+            # PDFium also breaks a line around an exponent, and where it is drawn in several goes.
+            if gap < 1.1 * height and (not has_broken or (is_level and left >= pieces[-1].right - height / 2)):
+                if _is_raised(first, last) and gap < 0.3 * height and len(word) < 8:
+                    text = _raised(text, whole=_is_raised(final, last))
+                elif start > last_end and not (has_broken and gap < 0.1 * height):
+                    text = " " + text
+                piece = pieces[-1]
+                piece.text += text
+                piece.left, piece.right = min(piece.left, left), max(piece.right, right)
+            else:
+                pieces.append(Piece(text, left, min(first[1], final[1]), right, max(first[3], final[3]), start))
+            has_broken, last_end, last = word[-1] == "\x02", end, final
+        for piece in pieces:
+            # Halves of a character beyond the first 65,536 may come one by one.
+            text = piece.text.translate(_LIGATURES).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            piece.text = _NO_CHARACTER.sub(
+                lambda match: match[0] if "\ufdd0" <= match[0] < "\ufddc" else "\ufffd", text
+            )
+        return pieces
+
+    def is_unmapped(self, piece: Piece) -> bool:
+        """The font does not say which characters its shapes are."""
+        return bool(pdfium.FPDFText_HasUnicodeMapError(self._raw, piece.index) == 1)
+
+    def is_unpainted(self, piece: Piece) -> bool:
+        drawn = pdfium.FPDFText_GetTextObject(self._raw, piece.index)
+        return bool(drawn) and pdfium.FPDFTextObj_GetTextRenderMode(drawn) == pdfium.FPDF_TEXTRENDERMODE_INVISIBLE
+
+    def is_white(self, piece: Piece) -> bool:
+        red, green, blue, alpha = (ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint())
+        if not pdfium.FPDFText_GetFillColor(self._raw, piece.index, red, green, blue, alpha):
+            return False
+        return min(red.value, green.value, blue.value) > 250 or alpha.value == 0
+
+    def _box(self, index: int) -> Box:
+        found = self._rectangle
+        pdfium.FPDFText_GetLooseCharBox(self._raw, index, found)
+        box = found.left, found.bottom, found.right, found.top
+        return self.upright(box) if self._turn else box
+
+    def _spelled(self, word: str, start: int, first: Box) -> str:
+        """With the signs of symbol fonts, and with exponents marked: 10³ must not read as 103."""
+        characters = list(word)
+        if _PRIVATE.search(word) or (len(word) <= 2 and not word.isdigit()):
+            for offset, character in enumerate(word):
+                if _PRIVATE.match(character) or self._is_raw_code(start + offset):
+                    font = self._font(start + offset)
+                    characters[offset] = as_shown(character, font) if symbol_font(font) else character
+        if _MAY_BE_RAISED.search(word):
+            # An exponent ends its word, but for a comma or a bracket.
+            offset = len(word.rstrip(".,;:)")) - 1
+            while offset > 0 and _is_raised(self._box(start + offset), first):
+                characters[offset] = marked(characters[offset], [Mark.RAISED])
+                offset -= 1
+        return "".join(characters)
+
+    def _is_raw_code(self, index: int) -> bool:
+        return bool(pdfium.FPDFText_HasUnicodeMapError(self._raw, index) == 1)
+
+    def _font(self, index: int) -> str:
+        name = ctypes.create_string_buffer(128)
+        pdfium.FPDFText_GetFontInfo(self._raw, index, name, len(name), None)
+        return name.value.decode(errors="replace")
+
+
+def _is_raised(box: Box, base: Box) -> bool:
+    height = base[3] - base[1]
+    return box[3] - box[1] < 0.9 * height and 0.25 * height < box[1] - base[1] < 0.8 * height
+
+
+def _raised(text: str, *, whole: bool) -> str:
+    core = text if whole else re.match(r"[-−+]?\d*", text)[0]  # type: ignore[index]
+    return marked(core, [Mark.RAISED]) + text[len(core) :]

@@ -1,0 +1,86 @@
+import pytest
+
+from fsmcp.adapters.filesystem.documents.result import Converted
+from tests import documents
+from tests.support import make_files
+
+
+def placed(*pieces):
+    return b" ".join(b"BT /F1 12 Tf %d %d Td (%b) Tj ET" % (x, y, text.encode()) for x, y, text in pieces)
+
+
+@pytest.mark.parametrize("turn", [b"", b"0 1 -1 0 780 0 cm ", b"-1 0 0 -1 612 792 cm ", b"0 -1 1 0 -200 792 cm "])
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_figure_stays_under_its_heading(read, turn, by_column):
+    cells = [(72, 700, "Item"), (250, 700, "Debit"), (400, 700, "Credit")]
+    cells += [(72, 680, "Office rent"), (250, 680, "500"), (72, 660, "Sale"), (400, 660, "700")]
+    if by_column:
+        cells.sort(key=lambda cell: cell[0])
+    lines = read("a.pdf", documents.pdf(turn + placed(*cells)))
+    head, rent, sale = (next(line for line in lines if word in line) for word in ("Item", "Office rent", "Sale"))
+    assert rent.index("500") == pytest.approx(head.index("Debit"), abs=1)
+    assert sale.index("700") == pytest.approx(head.index("Credit"), abs=1)
+
+
+def test_a_filled_form_has_its_values_beside_their_labels(read):
+    fields = [
+        b"/Subtype /Widget /FT /Tx /T (name) /V (Example Ltd) /Rect [200 696 400 712]",
+        b"/Subtype /Widget /FT /Btn /T (agreed) /V /Yes /AS /Yes /Rect [200 676 212 690]",
+        b"/Subtype /Widget /FT /Btn /T (news) /V /Off /AS /Off /Rect [200 656 212 670]",
+        b"/Subtype /Widget /FT /Ch /Ff 131072 /T (land) /Opt [[(de) (Germany)]] /V (de) /Rect [200 636 400 650]",
+    ]
+    labels = placed((72, 700, "Name:"), (72, 680, "Agreed:"), (72, 660, "News:"), (72, 640, "Land:"))
+    lines = [" ".join(line.split()) for line in read("a.pdf", documents.pdf(labels, annotations=fields))[1:]]
+    assert lines == ["Name: [name: Example Ltd]", "Agreed: [agreed: ☒]", "News: [news: ☐]", "Land: [land: Germany]"]
+
+
+def test_comments_links_and_struck_text_are_told(read):
+    annotations = [
+        b"/Subtype /Text /T (Legal) /Contents (Too high) /Rect [0 0 9 9]",
+        b"/Subtype /Link /A << /S /URI /URI (https://example.com/) >> /Rect [70 696 200 712]",
+        b"/Subtype /StrikeOut /Rect [70 676 200 692] /QuadPoints [70 692 200 692 70 676 200 676]",
+    ]
+    content = documents.pdf(placed((72, 700, "Terms"), (72, 680, "No refund")), annotations=annotations)
+    assert read("a.pdf", content)[3:] == [
+        *["[Comment by Legal: Too high]", "[Terms](https://example.com/)", '[Struck out: "No refund".]']
+    ]
+
+
+@pytest.mark.parametrize("query", ["third-party", "notice period", "early termination fee"])
+def test_a_wrapped_phrase_is_found(agent, folder, query):
+    page = ["No claim may be made by any third-", "party unless it has kept to the notice"]
+    page += ["period and has paid the early termi-", "nation fee.", "Termination ends all rights."]
+    make_files(folder, {"a.pdf": documents.pdf(page)})
+    assert agent.blocks("search_content", query=query)[0].startswith("a.pdf:2:")
+
+
+def test_columns_of_prose_are_not_mixed(read):
+    left = [(72, 700, "The first column tells one"), (72, 686, "story from its start to"), (72, 672, "its end.")]
+    right = [(320, 700, "The second column tells"), (320, 686, "quite another.")]
+    assert read("a.pdf", documents.pdf(placed(*left, *right)))[1:] == [
+        *["The first column tells one story from its start to its end.", "The second column tells quite another."]
+    ]
+
+
+def test_an_exponent_is_not_run_into_its_base(read):
+    drawing = b"BT /F1 12 Tf 72 700 Td (Dose 10) Tj /F1 8 Tf 5 Ts (3) Tj /F1 12 Tf 0 Ts ( units) Tj ET"
+    assert read("a.pdf", documents.pdf(drawing))[1:] == ["Dose 10^3 units"]
+
+
+def test_text_that_cannot_be_seen_is_marked(read):
+    drawing = b"60 690 200 30 re f 1 g " + placed((72, 700, "On black"), (72, 600, "On white"))
+    drawing += b" 0 g 3 Tr " + placed((72, 500, "Unpainted"))
+    assert read("a.pdf", documents.pdf(drawing))[1:] == ["On black", "[hidden: On white]", "[hidden: Unpainted]"]
+
+
+def test_sections_locate_each_page_and_survive_storage(convert):
+    converted = convert("a.pdf", documents.pdf(["Café", "Two"], ["Three"]))
+    assert [(part.label, part.line) for part in converted.sections] == [("page 1", 1), ("page 2", 4)]
+    second = converted.section_at(5)
+    assert converted.text[second.start : second.end] == b"--- Page 2 of 2 ---\nThree\n"
+    assert converted.section_at(3).number == 1
+    stored = converted.to_bytes()
+    assert Converted.from_bytes(stored) == converted
+    for damaged in (stored[:-1], stored[9:], b"[]\n", stored.replace(b'"version": ', b'"version": 9')):
+        with pytest.raises(ValueError):  # noqa: PT011
+            Converted.from_bytes(damaged)
