@@ -66,7 +66,7 @@ def test_one_error_names_every_wrong_argument_and_a_next_step(client):
 
 
 def test_a_flood_of_faults_gives_a_short_error_that_counts_the_rest(client):
-    text = client.error("shapes", points=[{}] * 1000, label=[], **{f"odd{n}": 1 for n in range(1000)})
+    text = client.error("shapes", points=[{"x": 1, "y": 2}] * 1000, label=[], **{f"odd{n}": 1 for n in range(1000)})
     assert len(text) < 4000
     for part in ("960 more unknown arguments", "points: 990 more faults", "label:"):
         assert part in text

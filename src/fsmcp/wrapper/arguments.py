@@ -4,7 +4,8 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin
 
@@ -20,6 +21,8 @@ MAX_FAULTS_IN_ONE_ARGUMENT = 10
 
 _PORTABLE_KEYWORDS = ("type", "description", "enum", "minimum", "maximum", "required")
 _PYTHON_LIST = re.compile(r"\[\s*+(?:'[^'\\]*+'\s*+,?\s*+){1,2000}+\]")
+
+_camel_case = lru_cache(1024)(to_camel)
 
 
 class Arguments(BaseModel):
@@ -42,20 +45,21 @@ class Arguments(BaseModel):
         meant, faults = _by_listed_name(cls, given)
         if not faults:
             return meant
-        details = [_detail("name", (), fault) for fault in faults]
         try:
             # Only to find the other faults, so that one error tells them all.
             cls.model_validate(meant)
         except ValidationError as error:
-            details += [_detail(fault["type"], fault["loc"], fault["msg"]) for fault in error.errors()]
-        raise ValidationError.from_exception_data(cls.__name__, details)
+            for fault in error.errors(include_url=False, include_input=False):
+                context = {"names": fault.get("ctx", {}).get("names"), "text": fault["msg"]}
+                faults.append(_fault(fault["type"], fault["loc"], context))
+        raise ValidationError.from_exception_data(cls.__name__, faults)
 
 
-def _detail(kind: Any, where: tuple[str | int, ...], text: str) -> InitErrorDetails:
-    return {"type": PydanticCustomError(kind, "{text}", {"text": text}), "loc": where, "input": None}
+def _fault(kind: Any, where: tuple[str | int, ...], context: dict[str, Any]) -> InitErrorDetails:
+    return {"type": PydanticCustomError(kind, "{text}", context), "loc": where, "input": None}
 
 
-def _by_listed_name(model: type[Arguments], given: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def _by_listed_name(model: type[Arguments], given: dict[str, Any]) -> tuple[dict[str, Any], list[InitErrorDetails]]:
     """The arguments under their listed names, and what is wrong with the names that were given."""
     names, readers = _accepted_names(model), _readers(model)
     meant: dict[str, Any] = {}
@@ -64,7 +68,7 @@ def _by_listed_name(model: type[Arguments], given: dict[str, Any]) -> tuple[dict
     for spelling, value in given.items():
         if value is None:
             continue
-        name = names.get(spelling) or names.get(to_camel(spelling[:MAX_NAME_LENGTH]))
+        name = names.get(spelling) or names.get(_camel_case(spelling[:MAX_NAME_LENGTH]))
         if name is None:
             unknown.append(spelling[:MAX_NAME_LENGTH])
             continue
@@ -74,18 +78,30 @@ def _by_listed_name(model: type[Arguments], given: dict[str, Any]) -> tuple[dict
             meant[name], spelt[name] = value, spelling
         elif meant[name] != value:
             both = f"{spelt[name]!r} and {spelling[:MAX_NAME_LENGTH]!r}"
-            faults.append(f"{both} are one argument, and have different values. Send only {name!r}")
+            text = f"{both} are one argument, and have different values. Send only {name!r}"
+            faults.append(_fault("two_spellings", (), {"text": text}))
     if unknown:
-        faults += _unknown_names(unknown, readers, _missing(model, meant))
+        # Hints are slow to find and a long list may have this fault in every item, so they wait for `list_faults`.
+        facts = _UnknownNames(unknown, readers, _missing(model, meant))
+        faults.append(_fault("unknown_names", (), {"text": "has unknown arguments", "names": facts}))
     return meant, faults
 
 
-def _unknown_names(unknown: list[str], known: Collection[str], missing: Collection[str]) -> list[str]:
-    faults = [f"unknown argument {name!r}. {_hint(name, known, missing)}" for name in unknown[:MAX_UNKNOWN_NAMES]]
-    if len(unknown) > len(faults):
-        faults.append(f"{len(unknown) - len(faults):,} more unknown arguments. ")
-    faults[-1] += _known(known)
-    return [fault.rstrip() for fault in faults]
+@dataclass(frozen=True, repr=False)
+class _UnknownNames:
+    """The names in one object that match no argument."""
+
+    unknown: list[str]
+    known: Collection[str]
+    missing: Collection[str]
+
+    def faults(self) -> list[str]:
+        shown = self.unknown[:MAX_UNKNOWN_NAMES]
+        faults = [f"unknown argument {name!r}. {_hint(name, self.known, self.missing)}" for name in shown]
+        if len(self.unknown) > len(shown):
+            faults.append(f"{len(self.unknown) - len(shown):,} more unknown arguments. ")
+        faults[-1] += _known(self.known)
+        return [fault.rstrip() for fault in faults]
 
 
 @cache
@@ -166,11 +182,14 @@ def list_faults(error: ValidationError) -> list[str]:
             if counts[place[0]] > MAX_FAULTS_IN_ONE_ARGUMENT:
                 continue
         where = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:MAX_NAME_LENGTH]}" for part in place)
-        where, what = where.lstrip("."), fault["msg"].removeprefix("Value error, ")
+        where = where.lstrip(".")
+        prefix = f"{where}: " if where else ""
         if fault["type"] == "missing":
             faults.append(f"{where} is required")
+        elif fault["type"] == "unknown_names":
+            faults += [prefix + text for text in fault["ctx"]["names"].faults()]
         else:
-            faults.append(f"{where}: {what}" if where else what)
+            faults.append(prefix + fault["msg"].removeprefix("Value error, "))
     for name, count in counts.items():
         if count > MAX_FAULTS_IN_ONE_ARGUMENT:
             faults.append(f"{name}: {count - MAX_FAULTS_IN_ONE_ARGUMENT:,} more faults in it")

@@ -44,6 +44,7 @@ class Call:
         self._loop = asyncio.get_running_loop() if exchange.send else None
         self._next_report = 0.0
         self._reported = -1.0
+        self._request: str | None = None
 
     @property
     def session(self) -> str | None:
@@ -66,8 +67,11 @@ class Call:
         exchange = self.exchange
         if exchange.session is None or exchange.request_id is None or exchange.reuses_ids:
             return None
-        identity = ascii((exchange.session.id, exchange.request_id, exchange.message.fingerprint))
-        return blake2s(identity.encode(), digest_size=16, person=b"request").hexdigest()
+        if self._request is None:
+            digest = blake2s(ascii((exchange.session.id, exchange.request_id)).encode(), digest_size=16)
+            digest.update(exchange.message.canonical())
+            self._request = digest.hexdigest()
+        return self._request
 
     @property
     def state(self) -> Mapping[str, Any]:

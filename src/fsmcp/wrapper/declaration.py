@@ -5,6 +5,7 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, get_type_hints
 
 from mcp_types import ContentBlock
@@ -16,6 +17,8 @@ Content = str | Sequence[str | ContentBlock]
 
 
 class Effect(enum.Enum):
+    """What a tool can do, which decides who may use it and how it is run."""
+
     READS = enum.auto()
     SESSION = enum.auto()
     """Changes only the caller's session. Read-only callers get it. Such calls take turns, and may be run again."""
@@ -26,6 +29,8 @@ class Effect(enum.Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Tool:
+    """A function that callers may run, with all that the server needs to know of it."""
+
     name: str
     description: str
     arguments: type[Arguments]
@@ -45,7 +50,7 @@ class Tool:
         if self.quick and inspect.iscoroutinefunction(self.run):
             raise ValueError(f"{self.name} is async, so it runs on the loop already and cannot be quick")
 
-    @property
+    @cached_property
     def writes(self) -> bool:
         return self.effect in (Effect.ADDS, Effect.CHANGES)
 

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass
-from hashlib import blake2s
 from typing import Any
 
 import orjson
@@ -42,17 +41,17 @@ class Message:
     params: dict[str, Any] | None = None
     id: str | int | None = None
     """`None` for a notification."""
-    _fingerprint: str = ""
 
-    @property
-    def fingerprint(self) -> str:
-        """A digest of what is asked for. It ignores the id, the order of keys, and `_meta`, which a retry may renew."""
-        if not self._fingerprint:
-            asked = self.params or {}
-            if "_meta" in asked:
-                asked = {name: value for name, value in asked.items() if name != "_meta"}
-            self._fingerprint = blake2s(_canonical([self.method, asked]), digest_size=16).hexdigest()
-        return self._fingerprint
+    def canonical(self) -> bytes:
+        """What is asked for, without the id, the order of keys, or `_meta`, which a retry may renew."""
+        asked = self.params or {}
+        if "_meta" in asked:
+            asked = {name: value for name, value in asked.items() if name != "_meta"}
+        try:
+            return orjson.dumps((self.method, asked), option=orjson.OPT_SORT_KEYS)
+        except TypeError:
+            # orjson writes neither deep nesting nor long integers.
+            return _canonical_in_steps([self.method, asked])
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -84,14 +83,6 @@ class Message:
         return target if _is_id(target) else None
 
 
-def _canonical(value: Any) -> bytes:
-    try:
-        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
-    except TypeError:
-        # orjson writes neither deep nesting nor long integers.
-        return _canonical_in_steps(value)
-
-
 def _canonical_in_steps(value: Any) -> bytes:
     parts, pending = [], [value]
     while pending:
@@ -110,7 +101,7 @@ def _canonical_in_steps(value: Any) -> bytes:
 def load_json(data: bytes | bytearray) -> Any:
     if len(data) > MAX_JSON_VALUES and _has_too_many_values(data):
         raise ValueError(f"it holds more than {MAX_JSON_VALUES:,} values; send large data as one string")
-    if _LONG_NUMBER in data.translate(_DIGITS_AS_ZEROS):
+    if data.translate(_DIGITS_AS_ZEROS).find(_LONG_NUMBER) >= 0:
         # orjson is faster, but rounds an integer that does not fit in 64 bits.
         return pydantic_core.from_json(data, allow_inf_nan=False, cache_strings=False)
     return orjson.loads(data)

@@ -1,6 +1,7 @@
 """A shared store that crashes, fails over, fills up or refuses: each ends in a right answer, a 404 or a 503."""
 
 import json
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support import INITIALIZE, wait_until
+from tests.support import INITIALIZE, ROOT, wait_until
 from tests.wrapper.rig import Valkey, certificate, free_port, in_flight, logged, movable_address, text_of, whoami
 
 STOCK = ""
@@ -234,13 +235,30 @@ def test_a_user_who_lacks_a_right_is_told_and_recovers_once_it_is_given(start, n
     assert (server.get("/ready").status_code, whoami(chosen(server, "job-1"))["choice"]) == (200, "job-1")
 
 
-def test_an_untrusted_certificate_is_named(start, new_store, tmp_path):
+def test_an_untrusted_certificate_is_named_and_a_trusted_one_works(start, new_store, tmp_path):
     file, port = certificate(tmp_path), free_port()
-    new_store(f"--tls-port {port} --tls-cert-file {file} --tls-key-file {file} --tls-auth-clients no")
+    store = new_store(f"--tls-port {port} --tls-cert-file {file} --tls-key-file {file} --tls-auth-clients no")
     server = start(SESSION_STORE_URL=f"rediss://127.0.0.1:{port}")
     assert "certificate verify failed" in server.get("/ready").json()["cause"]
     assert "certificate verify failed" in server.log
-    assert start(SESSION_STORE_URL=f"rediss://127.0.0.1:{port}?ssl_ca_certs={file}").session().status() == 200
+    client = chosen(start(SESSION_STORE_URL=f"rediss://127.0.0.1:{port}?ssl_ca_certs={file}"), "job-1")
+    store.process.send_signal(signal.SIGSTOP)
+    assert client.status() == 503
+    store.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: client.status() == 200)
+    assert whoami(client)["choice"] == "job-1"
+
+
+def test_the_rights_that_the_manual_lists_are_enough(start, new_store):
+    (rights,) = re.findall(r"~fsmcp:[^`]+", (ROOT / "docs/scaling.md").read_text())
+    url = restricted(new_store(), rights) + "/3"
+    server, other = (start(SESSION_STORE_URL=url, MAX_SESSIONS=1) for _ in range(2))
+    evicted, client = server.session(), chosen(server, "job-1")
+    with in_flight(server, client) as call:
+        cancellation = "notifications/cancelled", {"requestId": call.name}
+        wait_until(lambda: on(other, client).post(*cancellation, id=None) and call.done())
+    assert (evicted.status(), client.delete().status_code, server.get("/ready").status_code) == (404, 200, 200)
+    assert "ERROR" not in server.log
 
 
 def test_version_1_records_keep_opening(start, new_store):

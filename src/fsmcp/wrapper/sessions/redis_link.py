@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 ORDER_KEY = "fsmcp:sessions"
 ERA_KEY = "fsmcp:era"
 TIMEOUT_SECONDS = 2
+CLOSE_SECONDS = 0.2
 HEARTBEAT_SECONDS = 0.4
 """`redis.lua` makes a newcomer wait for 1 second, which must be over twice this."""
 
@@ -129,5 +130,7 @@ class RedisLink:
         return bool(wanted.items() <= config.items() and replication.get("second_repl_offset") == -1)
 
     async def _disconnect(self) -> None:
+        # Bounded, since closing TLS waits for the other end.
         with suppress(RedisError, OSError):
-            await self.client.connection_pool.disconnect()
+            async with asyncio.timeout(CLOSE_SECONDS):
+                await self.client.connection_pool.disconnect()

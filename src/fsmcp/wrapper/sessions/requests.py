@@ -5,6 +5,7 @@ or `REUSED` for good. `redis.lua` keeps it by the same rule.
 """
 
 from hashlib import blake2s
+from zlib import crc32
 
 from fsmcp.wrapper.messages import Message
 
@@ -17,9 +18,11 @@ LATEST_MARKS = 12
 
 
 def mark_of(message: Message) -> str:
-    """A digest of the id and a colon, which together are the key, then a digest of the rest and a space."""
+    """The id or its digest and a colon, which together are the key, then a checksum of the rest and a space."""
+    if isinstance(message.id, int) and 0 <= message.id < 2**48:
+        return f"{message.id:012x}:{crc32(message.canonical()):08x} "
     key = blake2s(ascii(message.id).encode(), digest_size=6).hexdigest()
-    return f"{key}:{message.fingerprint[:8]} "
+    return f"{key}:{crc32(message.canonical()):08x} "
 
 
 def with_mark(marks: str, mark: str) -> str:
