@@ -149,3 +149,24 @@ def test_the_bytes_decide_between_formats_of_one_kind(agent, folder, read):
         assert read(name, "plain\ttext") == ["plain\ttext"]
     make_files(folder, {"a.odt": documents.package({"META-INF/manifest.xml": "<m><encryption-data/></m>"})})
     assert "password" in agent.error("read_file", path="a.odt")
+
+
+def test_lists_with_one_definition_count_on_as_in_word(read):
+    document = docx.Document()
+    numbering = document.part.numbering_part.element
+    usual = numbering.num_having_numId(document.styles["List Number"].element.pPr.numPr.numId.val)
+    twin, restart = (numbering.add_num(usual.abstractNumId.val) for _ in range(2))
+    restart.add_lvlOverride(0).add_startOverride(1)
+    for text, own_list in {"a": None, "b": twin, "c": None, "d": restart, "e": None}.items():
+        paragraph = document.add_paragraph(text, style="List Number")
+        if own_list is not None:
+            paragraph._p.pPr.get_or_add_numPr().get_or_add_numId().val = own_list.numId
+    assert read("a.docx", documents.saved(document)) == ["1. a", "2. b", "3. c", "1. d", "2. e"]
+
+
+def test_footnotes_and_endnotes_are_counted_apart(read):
+    note = r"{\super\chftn}{\footnote%s %s}"
+    content = r"{\rtf1 A" + note % (r"\ftnalt", "Last") + " B" + note % ("", "Below") + r"\par}"
+    assert read("a.rtf", content) == [
+        *["A[^i] B[^1]", "--- Footnotes ---", "[^1]: Below", "--- Endnotes ---", "[^i]: Last"]
+    ]

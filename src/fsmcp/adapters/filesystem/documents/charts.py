@@ -20,7 +20,8 @@ def chart_lines(package: Package, part: str) -> list[str]:
             lines += table(_rows(plot, name, is_1904))
         elif plot.find("{*}title") is not None and all_text(plot.find("{*}title")):
             lines.append(f"Axis: {all_text(plot.find('{*}title'))}")
-    return lines
+    labels = filter(None, map(all_text, root.iter("{*}dLbl")))
+    return lines + [f"Label: {label}" for label in labels]
 
 
 def _rows(plot: Element, title: str, is_1904: bool) -> Iterator[list[str]]:

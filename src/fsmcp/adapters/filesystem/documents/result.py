@@ -28,7 +28,7 @@ class Section:
     hidden: bool = False
     unread: int = 0
     cut: bool = False
-    """A limit on the whole conversion kept some of it out. Converting it alone gives more."""
+    """A limit on the whole conversion kept some of it out. Converting it alone may give more."""
 
     @property
     def label(self) -> str:

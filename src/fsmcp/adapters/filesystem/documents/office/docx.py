@@ -7,12 +7,20 @@ from lxml import etree
 
 from fsmcp.adapters.filesystem.documents.charts import chart_lines
 from fsmcp.adapters.filesystem.documents.marks import Mark, check_box, marked
+from fsmcp.adapters.filesystem.documents.office.numbering import join_lists
 from fsmcp.adapters.filesystem.documents.office.renderer import Renderer
 from fsmcp.adapters.filesystem.documents.output import Output, unread
-from fsmcp.adapters.filesystem.documents.package import Element, Package, R, all_text, is_on, local_name, relations_part
+from fsmcp.adapters.filesystem.documents.package import (
+    Element,
+    Package,
+    R,
+    W,
+    all_text,
+    is_on,
+    local_name,
+    relations_part,
+)
 from fsmcp.adapters.filesystem.documents.symbols import as_shown, symbol_font
-
-W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 
 _CHANGES = {
     W + "ins": Mark.INSERTED,
@@ -47,6 +55,8 @@ class _Editor:
     def edit(self) -> None:
         package = self._package
         root = self._edited(self._main)
+        for part in package.related(self._main, "numbering"):
+            join_lists(root, package.xml(part), self._styles)
         for part in package.related(self._main, "footnotes") + package.related(self._main, "endnotes"):
             package.replace(part, self._edited(part))
         if relations_part(self._main) in package:

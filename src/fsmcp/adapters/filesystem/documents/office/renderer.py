@@ -50,7 +50,8 @@ class Renderer:
         self._output = output
         self._package = package
         self._held: list[list[str] | Slide | _Picture] = []
-        self._notes: dict[str, int] = {}
+        self._note_kinds: dict[str, str] = {}
+        self._note_numbers: dict[str, dict[str, int]] = {"footnote": {}, "endnote": {}}
         self._assets: list[Any] = []
         self._is_deck = False
 
@@ -66,6 +67,7 @@ class Renderer:
         except anydoc.ResourceLimitError:
             raise FileError("it is too large or too deeply nested to convert. Split it, or export it as text") from None
         self._is_deck, self._assets = form in ("pptx", "odp"), document.assets
+        self._note_kinds = {note.id: note.kind for note in document.notes}
         lines = [*self._blocks(document.blocks), *self._note_lines(document.notes), *ending]
         slide: Slide | None = None
         items: list[str] = []
@@ -124,10 +126,15 @@ class Renderer:
             if chosen:
                 yield f"--- {kind.capitalize()}s ---"
             for note in sorted(chosen, key=lambda note: self._note_number(note.id)):
-                yield f"[^{self._note_number(note.id)}]: " + " ".join(map(str.strip, self._blocks(note.blocks)))
+                yield f"{self._note_label(note.id)}: " + " ".join(map(str.strip, self._blocks(note.blocks)))
 
     def _note_number(self, name: str) -> int:
-        return self._notes.setdefault(name, len(self._notes) + 1)
+        numbers = self._note_numbers[self._note_kinds.get(name, "footnote")]
+        return numbers.setdefault(name, len(numbers) + 1)
+
+    def _note_label(self, name: str) -> str:
+        style = "lower_roman" if self._note_kinds.get(name) == "endnote" else "decimal"
+        return f"[^{_numeral(self._note_number(name), style)}]"
 
     def _blocks(self, blocks: list[Any]) -> Iterator[str]:
         for block in blocks:
@@ -189,7 +196,7 @@ class Renderer:
                 asset = self._assets[inline.source.asset_id] if inline.source.kind == "asset" else None
                 parts.append(self.placeholder(_Picture(inline.alt.strip(), asset)))
             elif kind == "note_ref":
-                parts.append(f"[^{self._note_number(inline.note_id)}]")
+                parts.append(self._note_label(inline.note_id))
             elif kind == "line_break":
                 parts.append("\n")
             elif kind == "math":
