@@ -3,9 +3,15 @@ import io
 import struct
 
 import pytest
+import xlfmt
 import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
 
+from fsmcp.adapters.filesystem.documents.convert import convert as convert_here
+from fsmcp.adapters.filesystem.documents.output import Allowance, Output
 from fsmcp.adapters.filesystem.documents.service import Unreadable
+from fsmcp.adapters.filesystem.documents.sheets.numbers import displayed
 from tests import documents
 
 
@@ -109,3 +115,23 @@ def test_a_binary_workbook_is_read_as_displayed(read):
     assert read("a.xlsb", documents.package(parts)) == [
         *["--- Sheet: Rates ---", "[This sheet is hidden.]", "Row 7 | 7.50% |  | Köln | -12.5 |"]
     ]
+
+
+@given(
+    st.one_of(st.floats(-1e10, 1e10), st.integers(-(10**7), 10**7).map(lambda number: number / 1000)),
+    st.sampled_from(["0", "0.00", "#,##0", "#,##0.00", "0.0%", '"€"#,##0.00', "$0", "#,##0.00_);[Red](#,##0.00)"]),
+)
+def test_the_quick_way_for_common_formats_agrees_with_the_library(value, code):
+    assert displayed(value, code, False) == xlfmt.format_value(value, code).strip()
+
+
+def test_the_first_rows_can_be_converted_alone(convert):
+    converted = convert("a.xlsx", long_workbook(9, "w"), rows=2)
+    assert converted.text.splitlines()[1:4] == [b"Row 1 | 1 | w |", b"Row 2 | 2 | w |", b"--- Sheet: Short ---"]
+    assert [(part.cut, part.rows) for part in converted.sections] == [(True, 9), (False, 1)]
+
+
+def test_a_conversion_that_runs_out_of_time_says_so_and_is_not_final():
+    converted = convert_here(io.BytesIO(long_workbook(9, "w")), "XLSX", Output(Allowance(deadline=0)))
+    assert converted.text.splitlines()[1] == b"[Not read: the rest of this sheet, because time ran out]"
+    assert not converted.final

@@ -25,11 +25,11 @@ def split_lines(text: str) -> list[str]:
 
 
 def one_line(text: str) -> str:
-    return _LINE_BREAK.sub(" ", text)
+    return text if text.isprintable() else _LINE_BREAK.sub(" ", text)
 
 
 def row(cells: Iterable[str]) -> str:
-    return "| " + " | ".join(one_line(cell).replace("|", "\\|") for cell in cells) + " |"
+    return one_line("| " + " | ".join([cell.replace("|", "\\|") for cell in cells]) + " |")
 
 
 def table(rows: Iterable[Iterable[str]]) -> Iterator[str]:
@@ -55,9 +55,12 @@ class Allowance:
 
 
 class Output:
-    """The text so far, with its sections. `pages` and `sheet` say which of them are wanted, if not all."""
+    """The text so far, with its sections. `pages`, `sheet` and `rows` say which part is wanted, if not all."""
 
-    def __init__(self, allowance: Allowance, pages: range | None = None, sheet: str | None = None) -> None:
+    def __init__(
+        self, allowance: Allowance, pages: range | None = None, sheet: str | None = None, rows: int | None = None
+    ) -> None:
+        self.rows = rows
         self.allowance = allowance
         self.pages = pages
         self.sheet = sheet

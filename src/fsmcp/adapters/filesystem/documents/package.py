@@ -78,8 +78,10 @@ class Package:
     def read(self, name: str) -> bytes:
         return self._zip.read(self._entries[name.lower()])
 
-    def xml(self, name: str) -> Element:
+    def xml(self, name: str, without: re.Pattern[bytes] | None = None) -> Element:
         data = _STRICT_NAMESPACE.sub(rb"http://schemas.openxmlformats.org/\1/2006/", self.read(name))
+        if without:
+            data = without.sub(b"", data)
         try:
             return etree.fromstring(data, _PARSER)
         except etree.XMLSyntaxError as error:

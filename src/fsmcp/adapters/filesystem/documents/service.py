@@ -45,10 +45,20 @@ class Documents:
         return memoryview(self.convert(file, form, path).text)
 
     def convert(
-        self, file: File, form: str, path: str, *, pages: range | None = None, sheet: str | None = None
+        self,
+        file: File,
+        form: str,
+        path: str,
+        *,
+        pages: range | None = None,
+        sheet: str | None = None,
+        rows: int | None = None,
     ) -> Converted:
-        """The whole document. `pages` (slides too, from 1) or `sheet` converts only a part that was cut."""
-        key, subject = (form, file.info.version, pages, sheet), f"{path} cannot be read as {form}"
+        """The whole document, or a part: some pages or slides (from 1), one sheet, or each sheet's first filled rows.
+
+        A part is quicker, and reaches what a limit cut from the whole. Its lines and offsets are its own.
+        """
+        key, subject = (form, file.info.version, pages, sheet, rows), f"{path} cannot be read as {form}"
         with self._lock:
             known = self._cache.get(key)
         if isinstance(known, str):
@@ -56,8 +66,8 @@ class Documents:
         if known:
             return known
         # The worker stops by itself in good time, so that what it has read is not lost.
-        request = {"task": "text", "form": form, "seconds": self._seconds * 0.8, "ocr": self._ocr, "sheet": sheet}
-        request["pages"] = None if pages is None else (pages.start, pages.stop)
+        request = {"task": "text", "form": form, "seconds": self._seconds * 0.8, "ocr": self._ocr}
+        request |= {"pages": None if pages is None else (pages.start, pages.stop), "sheet": sheet, "rows": rows}
         try:
             converted = Converted.from_bytes(self._ask(file, subject, **request))
         except Unreadable as error:

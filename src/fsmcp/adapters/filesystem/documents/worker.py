@@ -45,7 +45,8 @@ def _run(file: BinaryIO, request: dict[str, Any]) -> bytes:
     from fsmcp.adapters.filesystem.documents.output import Allowance, Output
 
     allowance = Allowance(monotonic() + request["seconds"], *request["ocr"])
-    output = Output(allowance, range(*request["pages"]) if request["pages"] else None, request["sheet"])
+    pages = range(*request["pages"]) if request["pages"] else None
+    output = Output(allowance, pages, request["sheet"], request["rows"])
     return convert(file, request["form"], output).to_bytes()
 
 

@@ -1,5 +1,6 @@
 """DOCX. Symbols, form values, hidden text, tracked changes, charts, headers and comments are written in as text."""
 
+import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -29,6 +30,11 @@ _CHANGES = {
     W + "moveFrom": Mark.DELETED,
 }
 _POSITIONS = {"superscript": Mark.RAISED, "subscript": Mark.LOWERED}
+# Most of a long document's XML, and so of the memory that it takes, is formatting that has no bearing on the text.
+_LOOKS = re.compile(
+    rb"<w:(?:[bi]|bCs|iCs|sz|szCs|u|color|lang|kern|spacing|ind|jc|shd|noProof|proofErr|tcW|top|left|bottom|right)"
+    rb'(?: [^>]*)?/>| w:(?:rsid\w*|hAnsi|cs|eastAsia)="[^"<]*"'
+)
 _SETTINGS = (W + "vanish", W + "vertAlign", W + "rFonts")
 
 
@@ -101,7 +107,7 @@ class _Editor:
         return self._comments.setdefault(element.get(W + "id"), len(self._comments) + 1)
 
     def _edited(self, part: str) -> Element:
-        root = self._package.xml(part)
+        root = self._package.xml(part, without=_LOOKS)
         for ruby in list(root.iter(W + "ruby")):
             base, reading = ("".join(ruby.find(W + name).itertext()).strip() for name in ("rubyBase", "rt"))
             _become_text(ruby, f"{base}({reading})")
@@ -154,6 +160,10 @@ class _Editor:
         settings = self._settings_of(_value(paragraph.find(W + "pPr"), "pStyle")) if paragraph is not None else {}
         if properties is not None:
             settings = settings | self._settings_of(_value(properties, "rStyle")) | _settings(properties)
+            # anydoc has no use for these, and its tree takes far more memory than ours.
+            etree.strip_elements(properties, *_SETTINGS)
+            if not len(properties):
+                run.remove(properties)
         marks = {_CHANGES[change.tag] for change in run.iterancestors(*_CHANGES)}
         if is_on(settings.get("vanish")):
             marks.add(Mark.HIDDEN)

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from functools import lru_cache
+from typing import NamedTuple
 
 import xlfmt
 
@@ -36,11 +37,33 @@ BUILT_IN = {
     **dict.fromkeys((7, 8, 39, 40, 43, 44), "#,##0.00;(#,##0.00)"),
 }
 _LITERAL = re.compile(r'"[^"]*"|\[[^]]*]|[\\_*].|General', re.IGNORECASE)
+_FIXED = re.compile(r'(?:"([$€£¥])"|([$€£¥]))?(#,##)?0(?:\.(0{1,4}))?(%)?(?:_.)?(;[^<>=]*)?')
+
+
+class _Fixed(NamedTuple):
+    """A format with a fixed number of decimals, such as `#,##0.00`."""
+
+    before: str
+    grouping: str
+    decimals: int
+    after: str
+    has_sections: bool
+
+    @property
+    def is_percent(self) -> bool:
+        return self.after == "%"
 
 
 def displayed(value: float, code: str, is_1904: bool) -> str:
     if code in ("General", "@", "GENERAL", ""):
         return _general(value)
+    fixed = _fixed_format(code)
+    # xlfmt takes 30 µs a cell, so the commonest formats are done here. It keeps those near a tie, and those below 1.
+    if fixed and 1 <= abs(value) < 1e9 and (value > 0 or not fixed.has_sections):
+        number = value * 100 if fixed.is_percent else value
+        if abs(abs(number) * 10**fixed.decimals % 1 - 0.5) > 0.01:
+            sign = "-" if value < 0 else ""
+            return f"{sign}{fixed.before}{abs(number):{fixed.grouping}.{fixed.decimals}f}{fixed.after}"
     return _formatted(value, code, is_1904)
 
 
@@ -48,10 +71,19 @@ def is_date_format(code: str) -> bool:
     return bool(re.search("[ymdhs]", _LITERAL.sub("", code), re.IGNORECASE))
 
 
+@lru_cache(maxsize=256)
+def _fixed_format(code: str) -> _Fixed | None:
+    match = _FIXED.fullmatch(code)
+    if not match:
+        return None
+    quoted, bare, thousands, decimals, percent, others = match.groups("")
+    return _Fixed(quoted or bare, "," if thousands else "", len(decimals), percent, bool(others))
+
+
 @lru_cache(maxsize=8192)
 def _formatted(value: float, code: str, is_1904: bool) -> str:
     # xlfmt has no calendar of eras, and would give a wrong year.
-    if is_date_format(code) and re.search("[geb]", _LITERAL.sub("", code), re.IGNORECASE):
+    if _has_era(code):
         code = "yyyy-mm-dd"
     try:
         text = str(xlfmt.format_value(value, code, date1904=is_1904)).strip()
@@ -61,6 +93,11 @@ def _formatted(value: float, code: str, is_1904: bool) -> str:
         return f"[hidden: {_general(value)}]"
     # Excel fills a cell with # where a date is out of range.
     return _general(value) if text.startswith("##") else text
+
+
+@lru_cache(maxsize=256)
+def _has_era(code: str) -> bool:
+    return is_date_format(code) and bool(re.search("[geb]", _LITERAL.sub("", code), re.IGNORECASE))
 
 
 def _general(value: float) -> str:

@@ -52,13 +52,15 @@ def write_sheets(sheets: Iterable[Sheet], output: Output) -> None:
 
 
 def _write_sheet(sheet: Sheet, output: Output) -> None:
-    last_row = width = 0
+    last_row = width = count = 0
     for number, cells, is_hidden in sheet.rows:
-        if not output.may_go_on():
+        if count == output.rows or not output.may_go_on():
+            output.mark_cut()
             last_row = max(last_row, sheet.declared_rows)
             break
         if not cells:
             continue
+        count += 1
         last_row, width = max(last_row, number), max(width, max(cells) + 1)
         for column in sheet.hidden_columns.intersection(cells):
             cells[column] = f"[hidden: {cells[column]}]"
