@@ -75,3 +75,9 @@ def test_a_notebook_gives_its_cells_without_base64(convert):
         *["--- Cell 1: markdown ---", "# Plan", "--- Cell 2: code ---", "a", "b"],
         *["--- Output ---", "3", "[Not read: a picture]", "KeyError"],
     ]
+
+
+@pytest.mark.parametrize("name", ["a.eml", "a.rtf", "commit.msg"])
+def test_an_empty_file_that_could_be_text_reads_as_empty(agent, name):
+    agent.call("write_file", path=name, content="")
+    assert agent.blocks("read_file", path=name)[0] == ""

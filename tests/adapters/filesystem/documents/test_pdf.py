@@ -84,3 +84,19 @@ def test_sections_locate_each_page_and_survive_storage(convert):
     for damaged in (stored[:-1], stored[9:], b"[]\n", stored.replace(b'"version": ', b'"version": 9')):
         with pytest.raises(ValueError):  # noqa: PT011
             Converted.from_bytes(damaged)
+
+
+def test_an_exponent_inside_a_word_is_marked(read):
+    drawing = b"BT /F1 12 Tf 72 700 Td (5 m) Tj /F1 8 Tf 5 Ts (2) Tj /F1 12 Tf 0 Ts (/day) Tj ET"
+    assert read("a.pdf", documents.pdf(drawing))[1:] == ["5 m^2/day"]
+
+
+def test_an_accent_that_is_drawn_apart_joins_its_letter(read):
+    drawing = b"BT /F1 12 Tf 72 700 Td [(G) -110 (\xa8) 443 (odel cafe) 443 (\xb4) -110 ( it\xb4s)] TJ ET"
+    assert read("a.pdf", documents.pdf(drawing))[1:] == ["Gödel café it´s"]
+
+
+def test_a_line_through_text_strikes_it_and_other_lines_do_not(read):
+    strike, underline, rule = b" 85.3 703 13.4 0.6 re f", b" 98.7 698 13.4 0.6 re f", b" 20 683 500 0.6 re f"
+    drawing = placed((72, 700, "In 3090 days"), (72, 680, "Signed")) + strike + underline + rule
+    assert read("a.pdf", documents.pdf(drawing))[1:] == ["In ~~30~~90 days", "Signed"]

@@ -36,6 +36,7 @@ _READERS = {
     "notebook": "plain:read_notebook",
     "picture": "ocr:read_picture",
 }
+_MAY_BE_TEXT = ("EML", "MSG", "RTF", "HTML")
 _FAMILIES = ({"DOCX", "DOC", "ODT", "RTF"}, {"XLSX", "XLSB", "XLS", "ODS"}, {"PPTX", "PPT", "ODP"}, {"EML", "MSG"})
 _STREAMS = {"WordDocument": "DOC", "Workbook": "XLS", "Book": "XLS", "PowerPoint Document": "PPT"}
 _PARTS = {
@@ -48,6 +49,9 @@ _MEDIA_TYPES = {b".text": "ODT", b".spreadsheet": "ODS", b".presentation": "ODP"
 
 
 def convert(file: BinaryIO, form: str, output: Output, depth: int = 0) -> Converted:
+    if form in _MAY_BE_TEXT and not file.read(1):
+        return output.finish(form)
+    file.seek(0)
     found = _true_format(file) or form
     if found not in (form, "PDF") and not any({form, found} <= family for family in _FAMILIES):
         raise FileError(f"it is not a {form} file but {found}. Rename it to end in .{found.lower()}")

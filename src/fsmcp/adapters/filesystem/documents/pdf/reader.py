@@ -11,6 +11,7 @@ import pypdfium2.raw as pdfium
 from fsmcp.adapters.filesystem.documents.marks import Mark, marked
 from fsmcp.adapters.filesystem.documents.output import ENCRYPTED, MAX_TEXT_BYTES, Output, unread
 from fsmcp.adapters.filesystem.documents.pdf.annotations import Annotations
+from fsmcp.adapters.filesystem.documents.pdf.graphics import Graphics
 from fsmcp.adapters.filesystem.documents.pdf.layout import mend_words, page_lines
 from fsmcp.adapters.filesystem.documents.pdf.words import PageText, Piece
 from fsmcp.adapters.filesystem.errors import FileError
@@ -83,8 +84,8 @@ def _page(document: Any, number: int) -> tuple[list[str], str]:
         return [unread("this page, which is damaged")], ""
     with closing(page):
         text = PageText(page)
-        pieces, notes = text.pieces(), []
-        shares = _picture_shares(page)
+        graphics = Graphics(page)
+        pieces, shares, notes = text.pieces(graphics.rules), graphics.picture_shares, []
         unpainted = [piece for piece in pieces if text.is_unpainted(piece)]
         has_text_layer = sum(shares) > _SCAN and len(unpainted) > len(pieces) / 2
         if has_text_layer:
@@ -115,28 +116,6 @@ def _with_scan(document: Any, number: int, what: str, lines: list[str], output: 
     # OCR sees the page's real text too.
     known = {"".join(line.split()) for line in lines}
     return lines + [line for line in scanned if "".join(line.split()) not in known]
-
-
-def _picture_shares(page: Any) -> list[float]:
-    width, height = page.get_size()
-    return [area / max(1, width * height) for area in _picture_areas(page, is_form=False, depth=0)]
-
-
-def _picture_areas(parent: Any, *, is_form: bool, depth: int) -> Iterator[float]:
-    count, get = pdfium.FPDFPage_CountObjects, pdfium.FPDFPage_GetObject
-    if is_form:
-        count, get = pdfium.FPDFFormObj_CountObjects, pdfium.FPDFFormObj_GetObject
-    for index in range(count(parent)):
-        item = get(parent, index)
-        kind = pdfium.FPDFPageObj_GetType(item)
-        if kind in (pdfium.FPDF_PAGEOBJ_IMAGE, pdfium.FPDF_PAGEOBJ_FORM):
-            matrix = pdfium.FS_MATRIX()
-            pdfium.FPDFPageObj_GetMatrix(item, matrix)
-            scale = abs(matrix.a * matrix.d - matrix.b * matrix.c)
-            if kind == pdfium.FPDF_PAGEOBJ_IMAGE:
-                yield scale
-            elif depth < 8:
-                yield from (scale * area for area in _picture_areas(item, is_form=True, depth=depth + 1))
 
 
 def _mark_hidden(page: Any, text: PageText, pieces: list[Piece], unpainted: list[Piece]) -> None:

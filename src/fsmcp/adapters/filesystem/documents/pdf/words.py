@@ -3,6 +3,8 @@
 import ctypes
 import math
 import re
+import unicodedata
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +19,12 @@ Box = tuple[float, float, float, float]
 
 # PDFium puts \x02 for a hyphen that ends a line, and no line break after it.
 _WORD = re.compile(r"([^ \t\r\n\xa0\x02]+\x02?|\x02)|\n")
-_MAY_BE_RAISED = re.compile(r"\d\d|[^\W\d]\d|[.,)]\d")
+_DIGITS = re.compile(r"\d+")
+_COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328"
+_ACCENTS = dict(zip("`´ˆ˜¯˘˙¨˚˝ˇ¸˛", _COMBINING, strict=True))
+_ACCENT = re.compile(f"[{''.join(_ACCENTS)}]")
+# As shares of a line's height, from the foot of its descenders.
+_STRIKE_HEIGHT = (0.33, 0.6)
 _PRIVATE = re.compile("[\uf020-\uf0ff]")
 _NO_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ue000-\uf8ff\ufdd0-\ufdef\ufffe\uffff]")
 _LIGATURES = str.maketrans(
@@ -51,6 +58,7 @@ class PageText:
     def __init__(self, page: Any) -> None:
         self.textpage = page.get_textpage()
         self._raw = self.textpage.raw
+        self._struck: set[int] = set()
         self._rectangle = pdfium.FS_RECTF()
         count = self.textpage.count_chars()
         self.characters: str = self.textpage.get_text_range(errors="replace").replace("\ufffe", "\x02")
@@ -73,7 +81,28 @@ class PageText:
             left, bottom, right, top = bottom, -right, top, -left
         return left, bottom, right, top
 
-    def pieces(self) -> list[Piece]:
+    def pieces(self, rules: list[Box]) -> list[Piece]:
+        """`rules` are the page's thin level lines."""
+        pieces = self._pieces()
+        self._struck = self._struck_characters(pieces, rules) if rules and not self._turn else set()
+        return self._pieces() if self._struck else pieces
+
+    def _struck_characters(self, pieces: list[Piece], rules: list[Box]) -> set[int]:
+        """A strike runs through the middle of letters and ends with them, which a table's or a chart's lines do not."""
+        struck, rules = set(), sorted(rules, key=_middle)
+        for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
+            lowest, highest = (piece.bottom + share * piece.height for share in _STRIKE_HEIGHT)
+            for rule in rules[bisect_left(rules, lowest, key=_middle) : bisect_left(rules, highest, key=_middle)]:
+                if rule[0] < piece.left - piece.height / 2 or rule[2] > piece.right + piece.height / 2:
+                    continue
+                for index in range(piece.index, following.index if following else len(self.characters)):
+                    left, bottom, right, top = self._box(index)
+                    is_level = top > bottom and 0.3 < (_middle(rule) - bottom) / (top - bottom) < 0.65
+                    if is_level and rule[0] < (left + right) / 2 < rule[2]:
+                        struck.add(index)
+        return struck
+
+    def _pieces(self) -> list[Piece]:
         pieces: list[Piece] = []
         has_broken, last_end, last = True, -1, (0.0, 0.0, 0.0, 0.0)
         for match in _WORD.finditer(self.characters):
@@ -84,7 +113,8 @@ class PageText:
             start, end = match.span()
             first = self._box(start)
             final = self._box(end - 1) if end - start > 1 else first
-            text = word if word.isascii() and word.isalpha() and len(word) > 2 else self._spelled(word, start, first)
+            is_plain = word.isascii() and word.isalpha() and len(word) > 2 and not self._struck
+            text = word if is_plain else self._spelled(word, start, first)
             left, right = min(first[0], final[0]), max(first[2], final[2])
             height = max(first[3] - first[1], last[3] - last[1])
             gap = max(left - pieces[-1].right, pieces[-1].left - right) if pieces else math.inf
@@ -94,7 +124,7 @@ class PageText:
                 if _is_raised(first, last) and gap < 0.3 * height and len(word) < 8:
                     text = _raised(text, whole=_is_raised(final, last))
                 elif start > last_end and not (has_broken and gap < 0.1 * height):
-                    text = " " + text
+                    text = (marked(" ", [Mark.STRUCK]) if {start, last_end - 1} <= self._struck else " ") + text
                 piece = pieces[-1]
                 piece.text += text
                 piece.left, piece.right = min(piece.left, left), max(piece.right, right)
@@ -111,7 +141,7 @@ class PageText:
 
     def is_unmapped(self, piece: Piece) -> bool:
         """The font does not say which characters its shapes are."""
-        return bool(pdfium.FPDFText_HasUnicodeMapError(self._raw, piece.index) == 1)
+        return self._is_raw_code(piece.index)
 
     def is_unpainted(self, piece: Piece) -> bool:
         drawn = pdfium.FPDFText_GetTextObject(self._raw, piece.index)
@@ -130,20 +160,35 @@ class PageText:
         return self.upright(box) if self._turn else box
 
     def _spelled(self, word: str, start: int, first: Box) -> str:
-        """With the signs of symbol fonts, and with exponents marked: 10³ must not read as 103."""
+        """With symbols and accents as shown, and with strikes and exponents marked: 10³ must not read as 103."""
         characters = list(word)
         if _PRIVATE.search(word) or (len(word) <= 2 and not word.isdigit()):
             for offset, character in enumerate(word):
                 if _PRIVATE.match(character) or self._is_raw_code(start + offset):
                     font = self._font(start + offset)
                     characters[offset] = as_shown(character, font) if symbol_font(font) else character
-        if _MAY_BE_RAISED.search(word):
-            # An exponent ends its word, but for a comma or a bracket.
-            offset = len(word.rstrip(".,;:)")) - 1
+        for accent in _ACCENT.finditer(word):
+            self._join_accent(characters, accent.start(), start)
+        for digits in _DIGITS.finditer(word):
+            offset = digits.end() - 1
             while offset > 0 and _is_raised(self._box(start + offset), first):
-                characters[offset] = marked(characters[offset], [Mark.RAISED])
+                characters[offset] = marked(word[offset], [Mark.RAISED])
                 offset -= 1
+        for offset in range(len(word)) if self._struck else ():
+            if start + offset in self._struck:
+                characters[offset] = marked(characters[offset], [Mark.STRUCK])
         return "".join(characters)
+
+    def _join_accent(self, characters: list[str], offset: int, start: int) -> None:
+        """TeX and some typesetters draw an accent by itself, before or after the letter that it stands on."""
+        left, _, right, _ = self._box(start + offset)
+        for other in (offset - 1, offset + 1):
+            if 0 <= other < len(characters) and characters[other].isalpha():
+                box = self._box(start + other)
+                if box[0] < (left + right) / 2 < box[2]:
+                    letter = characters[other].replace("ı", "i") + _ACCENTS.get(characters[offset], "")
+                    characters[other], characters[offset] = unicodedata.normalize("NFC", letter), ""
+                    return
 
     def _is_raw_code(self, index: int) -> bool:
         return bool(pdfium.FPDFText_HasUnicodeMapError(self._raw, index) == 1)
@@ -152,6 +197,10 @@ class PageText:
         name = ctypes.create_string_buffer(128)
         pdfium.FPDFText_GetFontInfo(self._raw, index, name, len(name), None)
         return name.value.decode(errors="replace")
+
+
+def _middle(box: Box) -> float:
+    return (box[1] + box[3]) / 2
 
 
 def _is_raised(box: Box, base: Box) -> bool:
