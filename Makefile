@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint stress bench reference lock clean
+.PHONY: run test test-newest lint stress bench reference lock clean
 
 run: .venv/.runtime ## Serve ./data at http://127.0.0.1:8080/mcp. Pass flags in ARGS.
 	$(BIN)/fsmcp serve $(ARGS)
 
 test: .venv/.dev ## Run the tests.
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+test-newest: ## Run the tests of the tools and the wrapper on the newest release of every dependency.
+	$(PYTHON) -m venv .tools/newest
+	.tools/newest/bin/pip install -q --upgrade --upgrade-strategy eager -e '.[dev]'
+	.tools/newest/bin/pytest -n 3 --dist loadfile tests/wrapper tests/adapters/filesystem/tools \
+		tests/adapters/filesystem/documents $(ARGS)
 
 lint: .venv/.dev ## Check style, types and import directions.
 	$(BIN)/ruff check .

@@ -46,7 +46,7 @@ def test_the_default_image_tag_is_the_version_of_the_package():
 def test_every_setting_of_the_server_can_be_set_through_the_chart():
     in_env = json.loads((CHART / "values.schema.json").read_text())["properties"]["env"]["properties"]
     from_secrets = {"AUTH_TOKEN", "AUTH_TOKENS_FILE", "SESSION_STORE_URL"}
-    assert set(in_env) == ({name.upper() for name in Settings.model_fields} | {"STATE_DIR"}) - from_secrets
+    assert set(in_env) == ({name.upper() for name in Settings.model_fields}) - from_secrets
 
 
 def test_the_defaults_keep_the_names_that_ark_users_rely_on():

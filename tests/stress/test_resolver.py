@@ -13,9 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fsmcp.adapters.filesystem.errors import Conflict, FileError, NotFound
-from fsmcp.adapters.filesystem.storage.cursor import Cursor
-from fsmcp.adapters.filesystem.storage.job import UNATTENDED
-from fsmcp.adapters.filesystem.storage.resolve import Escape, resolve
+from fsmcp.adapters.filesystem.store.api import UNATTENDED
+from fsmcp.adapters.filesystem.store.posix.cursor import Cursor
+from fsmcp.adapters.filesystem.store.posix.tree import PosixTree
+from fsmcp.adapters.filesystem.store.resolve import Escape, resolve
 from tests.stress.rig import linux_only, report
 from tests.support import STRESS, make_files
 
@@ -55,11 +56,10 @@ def ask_kernel(workspace, path, follow):
 
 def ask_resolver(base, path, follow):
     try:
-        with Cursor(base, UNATTENDED, None) as cursor:
-            location, info = resolve(cursor, ("w",), path, follow=follow)
+        with Cursor(base, UNATTENDED) as cursor:
+            location, info = resolve(PosixTree(None, cursor, ("w",)), path, follow=follow)
     except FileError as error:
         return {Escape: "escape", NotFound: "missing", Conflict: "not a folder", FileError: "loop"}[type(error)]
-    assert location[0] == "w"
     assert ".." not in location
     return info.status.st_ino if info else "missing"
 

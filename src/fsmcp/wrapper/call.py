@@ -1,11 +1,12 @@
 """What a running tool knows of its caller, and how it cooperates with the server."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from hashlib import blake2s
 from time import monotonic
 from typing import Any
 
+from fsmcp.wrapper.caller import Caller
 from fsmcp.wrapper.errors import NoSession
 from fsmcp.wrapper.exchange import Exchange
 
@@ -29,7 +30,15 @@ class Call:
     """The first argument of every tool."""
 
     def __init__(
-        self, exchange: Exchange, *, adapter: str, tool: str, writes: bool, may_write: bool, timeout: float
+        self,
+        exchange: Exchange,
+        *,
+        adapter: str,
+        tool: str,
+        writes: bool,
+        may_write: bool,
+        timeout: float,
+        offers: Callable[[Caller, str], bool],
     ) -> None:
         self.caller = exchange.caller
         self.tool = tool
@@ -39,6 +48,7 @@ class Call:
         self.adapter = adapter
         self.deadline = monotonic() + timeout
         self.loop_deadline: float | None = None
+        self._offers = offers
         self.committed = False
         self.new_state: dict[str, Any] | None = None
         self._loop = asyncio.get_running_loop() if exchange.send else None
@@ -78,6 +88,10 @@ class Call:
         """What this adapter had remembered in the session when the call began. Empty where there is no session."""
         state: Mapping[str, Any] = self.exchange.state.get(self.adapter, {})
         return state
+
+    def may_use(self, tool: str) -> bool:
+        """Whether the policy gives this caller that tool, for one that does another's work."""
+        return self._offers(self.caller, tool)
 
     def remember(self, state: Mapping[str, Any]) -> None:
         """Replace this adapter's session state with some JSON. It is stored once the tool returns, before the reply."""

@@ -69,6 +69,7 @@ class Toolbox:
             writes=tool.writes,
             may_write=self.policy.may_write(caller, tool),
             timeout=self.runner.timeout,
+            offers=self.offers,
         )
 
     async def call(self, exchange: Exchange, name: str, arguments: dict[str, Any]) -> dict[str, Any]:

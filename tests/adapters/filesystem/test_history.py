@@ -225,8 +225,8 @@ def test_a_history_of_format_1_still_opens(tmp_path, ledger):
 
 
 def test_a_history_of_a_later_format_stops_the_start(tmp_path):
-    make_files(tmp_path, {".fsmcp/ledger": '{"version": 2}'})
-    assert "format 2" in refused_start(tmp_path)
+    make_files(tmp_path, {".fsmcp/ledger": '{"version": 3}'})
+    assert "format 3" in refused_start(tmp_path)
 
 
 def test_an_append_through_another_hard_link_leaves_the_history_alone(agent, folder):

@@ -70,7 +70,7 @@ def test_an_upload_that_is_cut_off_leaves_the_old_file(server, folder, files):
     make_files(folder, {"f": "old"})
     staged = server.base / ".fsmcp/staging"
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
-        connection.sendall(f"PUT {files}f HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\npart".encode())
+        connection.sendall(f"PUT {files}f HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999999\r\n\r\npart".encode())
         wait_until(lambda: list(staged.glob("*-*")))
     wait_until(lambda: not list(staged.glob("*-*")))
     assert (folder / "f").read_text() == "old"

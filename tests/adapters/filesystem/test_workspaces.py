@@ -1,7 +1,9 @@
+import json
 import shutil
 
 import pytest
 
+from fsmcp.adapters.filesystem.tools import TOOLS
 from tests.support import Server, make_files, refused_start, snapshot
 
 
@@ -181,7 +183,8 @@ def test_every_schema_suits_every_model(agent):
             check(schema["items"])
 
     tools = agent.request("tools/list")["result"]["tools"]
-    assert len(tools) == 24
+    assert len(tools) == len(TOOLS)
+    assert len(json.dumps(tools)) <= 22_000
     for tool in tools:
         check(tool["inputSchema"])
         assert "properties" in tool["inputSchema"]

@@ -8,16 +8,18 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from prometheus_client import Gauge
-
 from fsmcp.adapters.filesystem.documents.service import Documents
-from fsmcp.adapters.filesystem.errors import FileError, NotFound, is_full
-from fsmcp.adapters.filesystem.history.books import Retention
-from fsmcp.adapters.filesystem.history.history import History
+from fsmcp.adapters.filesystem.errors import FileError, NotFound, VolumeFull
+from fsmcp.adapters.filesystem.history import format1
+from fsmcp.adapters.filesystem.history.catalog import Catalog
+from fsmcp.adapters.filesystem.history.recorder import Repeat, note_recent_requests
+from fsmcp.adapters.filesystem.history.retention import Limits, Retention
 from fsmcp.adapters.filesystem.resources import FileResources
 from fsmcp.adapters.filesystem.routes import FileRoutes
 from fsmcp.adapters.filesystem.settings import FilesystemSettings
-from fsmcp.adapters.filesystem.storage.volume import SessionFolderError, Volume
+from fsmcp.adapters.filesystem.store.posix.store import PosixStore
+from fsmcp.adapters.filesystem.store.posix.volume import SessionFolderError, StateFolderError, Volume
+from fsmcp.adapters.filesystem.store.store import Store
 from fsmcp.adapters.filesystem.tools import TOOLS
 from fsmcp.adapters.filesystem.workspace import Services, Workspace
 from fsmcp.wrapper import Adapter, Call, NotFoundError, Setup, StartupError, ToolError
@@ -25,33 +27,28 @@ from fsmcp.wrapper import Adapter, Call, NotFoundError, Setup, StartupError, Too
 logger = logging.getLogger(__name__)
 
 TIDY_SECONDS = 5
-SECONDS_PER_DAY = 86400
-
-_FREE_BYTES = Gauge("mcp_volume_free_bytes", "Free space on the volume.", multiprocess_mode="mostrecent")
+REPEAT = "This call was a repeat of the one that made it, so nothing more was changed."
+SECONDS_PER_HOUR = 3600
 
 
 class FilesystemAdapter(Adapter):
+    """Opens the store, runs each tool in its caller's workspace, and keeps the history tidy."""
+
     instructions = (
         "File tools for one workspace. Paths are relative to it, and '.' is its root. Start with tree, find text with "
-        "search_content, and read only the lines that you need. Each change has an id, which undo_change reverts."
+        "search_content, and read only the lines that you need. Each change has an id. show_diff shows what "
+        "you have changed, and undo_change takes it back."
     )
 
     def __init__(self, setup: Setup) -> None:
         settings = FilesystemSettings.load()
-        retention = Retention(settings.history_days * SECONDS_PER_DAY, settings.history_max_bytes)
-        try:
-            volume = Volume(
-                settings.base_data_dir, session_file=setup.session_file, uses_session_file=setup.uses_session_file
-            )
-            history = History(volume, retention)
-        except SessionFolderError as error:
-            raise StartupError(f"SESSION_FILE: {error}") from None
-        except (OSError, FileError) as error:
-            reason = error.strerror if isinstance(error, OSError) else error
-            raise StartupError(f"BASE_DATA_DIR: cannot use {settings.base_data_dir}: {reason}") from None
+        store = _open_store(settings, setup)
+        catalog = Catalog(store)
+        hours = 24 * settings.history_days, settings.history_min_hours
+        limits = Limits(hours[0] * SECONDS_PER_HOUR, settings.history_max_bytes, hours[1] * SECONDS_PER_HOUR)
         self._may_write = setup.may_write
         self._fault: str | None = None
-        self._services = Services(settings, volume, history, Documents())
+        self._services = Services(settings, store, catalog, Retention(catalog, limits), Documents())
         self.tools = [replace(tool, run=self._in_workspace(tool.run)) for tool in TOOLS]
         self.routes = FileRoutes(self._services).routes
         self.resources = FileResources(self._in_workspace)
@@ -59,7 +56,7 @@ class FilesystemAdapter(Adapter):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         # Before the first call, so that none sees what a crash left half done.
-        self._tidy(thorough=True)
+        self._tidy(at_start=True)
         stopping = threading.Event()
         keeper = threading.Thread(target=self._keep_tidy, args=(stopping,), name="tidy", daemon=True)
         keeper.start()
@@ -69,13 +66,10 @@ class FilesystemAdapter(Adapter):
             stopping.set()
             await asyncio.to_thread(keeper.join, TIDY_SECONDS)
             self._services.documents.workers.stop_idle(0)
-            self._services.history.staging.close()
+            await asyncio.to_thread(self._services.store.close)
 
     def check(self) -> None:
-        try:
-            self._services.volume.check(writable=self._may_write)
-        except OSError as error:
-            raise FileError(f"The volume at {self._services.volume.path} does not work: {error.strerror}.") from None
+        self._services.store.check()
         if self._fault:
             raise FileError(self._fault)
 
@@ -83,7 +77,10 @@ class FilesystemAdapter(Adapter):
         def run(call: Call, arguments: Any) -> Any:
             try:
                 with Workspace(self._services, call) as workspace:
-                    return function(workspace, arguments)
+                    try:
+                        return function(workspace, arguments)
+                    except Repeat as repeat:
+                        return f"{repeat.record.outcome} {workspace.receipt(repeat.record)} {REPEAT}".lstrip()
             except FileError as error:
                 raise (NotFoundError if isinstance(error, NotFound) else ToolError)(str(error)) from None
 
@@ -93,21 +90,33 @@ class FilesystemAdapter(Adapter):
         while not stopping.wait(TIDY_SECONDS):
             self._tidy()
 
-    def _tidy(self, *, thorough: bool = False) -> None:
-        volume, fault = self._services.volume, None
+    def _tidy(self, *, at_start: bool = False) -> None:
+        services, fault = self._services, None
         try:
-            self._services.documents.workers.stop_idle()
-            volume.refresh()
-            _FREE_BYTES.set(volume.space()[0])
-            if self._may_write:
-                self._services.history.tidy(thorough=thorough)
-            if thorough:
-                # The first tidy-up makes the state folder, which must be known by its inode too.
-                volume.refresh()
-        except OSError as error:
-            fault = None if is_full(error) else f"The volume at {volume.path} cannot be written: {error.strerror}."
+            services.documents.workers.stop_idle()
+            services.store.tidy(is_clock_steady=services.retention.clock.is_steady)
+            if self._may_write and at_start:
+                note_recent_requests(services.catalog)
+            elif self._may_write:
+                services.retention.tidy()
+        except VolumeFull:
+            pass
         except FileError as error:
             fault = str(error)
         if fault and fault != self._fault:
             logger.error("[History] %s", fault)
         self._fault = fault
+
+
+def _open_store(settings: FilesystemSettings, setup: Setup) -> Store:
+    base, state = settings.base_data_dir, settings.state_dir
+    try:
+        volume = Volume(base, state, session_file=setup.session_file, uses_session_file=setup.uses_session_file)
+        return PosixStore(volume, format1.convert, may_write=setup.may_write)
+    except SessionFolderError as error:
+        raise StartupError(f"SESSION_FILE: {error}") from None
+    except StateFolderError as error:
+        raise StartupError(f"STATE_DIR: {error}") from None
+    except (OSError, FileError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise StartupError(f"BASE_DATA_DIR: cannot use {base}: {reason}") from None

@@ -15,44 +15,72 @@ _PASSING = (
 
 
 class FileError(Exception):
-    pass
+    """The base of them all. Its message goes to the caller as it is."""
 
 
 class NotFound(FileError):
-    pass
+    """Nothing is at the path, or no change has the id."""
 
 
 class Denied(FileError):
-    pass
+    """The caller may not do this there."""
+
+
+class NoPermission(Denied):
+    """The caller may, but the server's own user may not."""
 
 
 class Conflict(FileError):
-    pass
+    """What is at the path does not suit the request."""
+
+
+class WrongKind(Conflict):
+    """A file, folder or link has just been replaced by one of another kind."""
+
+
+class Stale(Conflict):
+    """What a change was worked out from has changed since, so it must be worked out again."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"{path} keeps being changed by another program, so nothing was changed. Try again.")
 
 
 class TooLarge(FileError):
-    pass
+    """A stated limit was passed."""
 
 
 class NotText(FileError):
-    pass
+    """The file cannot be read or changed as text."""
 
 
 class VolumeFull(FileError):
+    """There is no room. `needed` is the least that the work takes in all, where that is known."""
+
+    def __init__(self, needed: int = 0, advice: str = "Delete files that are no longer needed.") -> None:
+        super().__init__(f"The volume is full, so nothing was changed. {advice}")
+        self.needed = needed
+        self.is_final = False
+        """Making room would not help."""
+
+
+class OverQuota(VolumeFull):
+    """The volume has room, but a disk quota forbids using it."""
+
     def __init__(self) -> None:
-        super().__init__("The volume is full, so nothing was changed. Delete files that are no longer needed.")
+        super().__init__(advice="A disk quota was reached. Delete files that are no longer needed.")
+        self.is_final = True
 
 
 class VolumeFault(FileError):
-    pass
+    """The storage is at fault, and not the request, which may succeed later."""
 
 
 class Unsettled(VolumeFault):
-    """The volume failed while a change was being recorded, and what it holds now is not known."""
+    """The storage failed in the middle of a commit, and whether the change stands is not known yet."""
 
-    def __init__(self, error: OSError) -> None:
+    def __init__(self, reason: str) -> None:
         super().__init__(
-            f"The volume failed at the last moment: {error.strerror}. The change may have been made, and if so then "
+            f"The volume failed at the last moment: {reason}. The change may have been made, and if so then "
             "whole. Check with list_changes or read_file before trying again."
         )
 
@@ -64,32 +92,3 @@ def is_full(error: OSError) -> bool:
 def may_pass(error: OSError) -> bool:
     """The volume or the machine is at fault, and not what was asked, so the same work may succeed later."""
     return is_full(error) or error.errno in _PASSING
-
-
-def is_gone(error: OSError) -> bool:
-    """What a walk listed a moment ago has been removed, or replaced by something of another kind."""
-    return error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EISDIR, errno.ENXIO, errno.ESTALE)
-
-
-def explain(error: OSError, path: str) -> FileError:
-    """The system's own file name is left out: it may be one of the server's."""
-    if is_full(error):
-        return VolumeFull()
-    match error.errno:
-        case errno.ENOENT:
-            return NotFound(f"{path} was not found. It may have just been moved or deleted.")
-        case errno.EACCES | errno.EPERM:
-            return Denied(f"Permission denied: the server's user may not do this to {path}. Try another path.")
-        case errno.EROFS:
-            return Denied(f"{path} is on a read-only volume, so it cannot be changed.")
-        case errno.ENOTDIR | errno.ELOOP:
-            return Conflict(
-                f"A part of {path} is not a folder, or has just been replaced. Check it with list_directory."
-            )
-        case errno.EEXIST | errno.ENOTEMPTY | errno.EISDIR | errno.ENXIO:
-            return Conflict(f"Something else is at {path} now. Check it with get_file_info.")
-        case errno.ENAMETOOLONG | errno.EILSEQ | errno.EINVAL:
-            return FileError(f"The volume does not take the name {path}: {error.strerror}. Choose another.")
-        case errno.EXDEV | errno.EBUSY:
-            return Conflict(f"{path} is mounted by itself, so it cannot be replaced or moved. Work on a copy.")
-    return VolumeFault(f"The volume failed at {path}: {error.strerror}. Try again, and tell the operator if it lasts.")

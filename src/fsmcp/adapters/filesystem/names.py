@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Collection, Sequence
 
 Location = tuple[str, ...]
-"""Real names from the base down, with no link among the folders. A caller's path is text, and may have both."""
+"""Real names from a root down, with no `..` and no link among the folders. A caller's path may have both."""
 
 _UNSHOWABLE = re.compile("[\x00-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]")
 
@@ -49,6 +50,26 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def relative(location: Location, root: Location) -> str:
+def show(location: Location) -> str:
     """As a caller would write it."""
-    return shown("/".join(location[len(root) :])) or "."
+    return shown("/".join(location)) or "."
+
+
+def split(path: str) -> Location:
+    """The reverse of joining a location with `/`, as stored records do."""
+    return tuple(path.split("/")) if path else ()
+
+
+def common_folder(locations: Collection[Location]) -> Location:
+    """The deepest folder that holds all of them."""
+    first, last = min(location[:-1] for location in locations), max(location[:-1] for location in locations)
+    depth = 0
+    while depth < len(first) and first[depth] == last[depth]:
+        depth += 1
+    return first[:depth]
+
+
+def some(locations: Sequence[Location], most: int = 5) -> str:
+    """The first few, and the number of the rest."""
+    named = ", ".join(map(show, locations[:most]))
+    return f"{named} and {len(locations) - most:,} more" if len(locations) > most else named

@@ -10,8 +10,9 @@ import mcp_types as types
 
 from fsmcp.adapters.filesystem.content.ranges import all_lines
 from fsmcp.adapters.filesystem.errors import NotFound, NotText
-from fsmcp.adapters.filesystem.names import Location
-from fsmcp.adapters.filesystem.storage import trees
+from fsmcp.adapters.filesystem.history.reads import fingerprint
+from fsmcp.adapters.filesystem.names import Location, show
+from fsmcp.adapters.filesystem.store import walk
 from fsmcp.adapters.filesystem.text.media import FILE_URI_PREFIX, file_uri, mime_type
 from fsmcp.adapters.filesystem.workspace import Workspace
 
@@ -19,6 +20,8 @@ PAGE_SIZE = 500
 
 
 class FileResources:
+    """Lists and reads a workspace's files under `file:///` URIs."""
+
     scheme = "file"
     list_tool = "list_directory"
     read_tool = "read_file"
@@ -35,11 +38,11 @@ class FileResources:
 
 def _list(workspace: Workspace, cursor: str | None) -> types.ListResourcesResult:
     """The cursor is the last path given, so files that come and go between pages shift nothing."""
-    last = (*workspace.root, *unquote(cursor or "", errors="surrogateescape").split("/"))
+    last = tuple(unquote(cursor or "", errors="surrogateescape").split("/"))
     page = [*islice(_files_after(workspace, last), PAGE_SIZE + 1)]
-    paths = map(workspace.show, page[:PAGE_SIZE])
+    paths = map(show, page[:PAGE_SIZE])
     resources = [types.Resource(name=path, uri=file_uri(path), mime_type=mime_type(path, "") or None) for path in paths]
-    more = "/".join(page[-2][len(workspace.root) :]) if len(page) > PAGE_SIZE else ""
+    more = "/".join(page[-2]) if len(page) > PAGE_SIZE else ""
     return types.ListResourcesResult(resources=resources, next_cursor=quote(more, errors="surrogateescape") or None)
 
 
@@ -47,20 +50,23 @@ def _read(workspace: Workspace, uri: str) -> types.ReadResourceResult:
     if not uri.startswith(FILE_URI_PREFIX):
         raise NotFound(f"A file's URI is {FILE_URI_PREFIX} and then its path in the workspace.")
     location = workspace.find_file(unquote(uri.removeprefix(FILE_URI_PREFIX), errors="backslashreplace"))
-    try:
-        with workspace.cursor.open(location) as file:
+    with workspace.tree.open(location) as file:
+        seen = fingerprint(file)
+        try:
             reader = workspace.read_text(file, location)
             text = reader.decode(all_lines(reader, workspace.settings.max_read_bytes))
-    except NotText:
-        blob = base64.b64encode(workspace.read_bytes(location)).decode()
-        binary = types.BlobResourceContents(uri=uri, mime_type=mime_type(location[-1]), blob=blob)
-        return types.ReadResourceResult(contents=[binary])
+        except NotText:
+            blob = base64.b64encode(workspace.read_bytes(file, location)).decode()
+            workspace.reads.note(location, seen)
+            binary = types.BlobResourceContents(uri=uri, mime_type=mime_type(location[-1]), blob=blob)
+            return types.ReadResourceResult(contents=[binary])
+    workspace.reads.note(location, seen)
     kind = "text/plain" if reader.converted_from else mime_type(location[-1], "text/plain")
     return types.ReadResourceResult(contents=[types.TextResourceContents(uri=uri, mime_type=kind, text=text)])
 
 
 def _files_after(workspace: Workspace, last: Location) -> Iterator[Location]:
     last_folder, last_name = last[:-1], last[-1]
-    for folder, listing in trees.walk(workspace.cursor, workspace.root, []):
+    for folder, listing in walk.walk(workspace.tree, (), []):
         listing.folders = [name for name in listing.folders if (*folder, name) >= last_folder[: len(folder) + 1]]
         yield from ((*folder, name) for name in listing.files if (folder, name) > (last_folder, last_name))

@@ -1,23 +1,25 @@
 """`GET` and `PUT /files/{path}`: whole files in and out, streamed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, aclosing, contextmanager
 from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import quote
 
-import aiofiles.os
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from fsmcp.adapters.filesystem import errors
-from fsmcp.adapters.filesystem.history.change import Change
-from fsmcp.adapters.filesystem.names import human_size, shown
-from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES, BYTES_READ, File, Info
+from fsmcp.adapters.filesystem import errors, preconditions
+from fsmcp.adapters.filesystem.history.recorder import Outcome
+from fsmcp.adapters.filesystem.names import human_size, show, shown
+from fsmcp.adapters.filesystem.preconditions import PreconditionFailed
+from fsmcp.adapters.filesystem.store.api import BLOCK_BYTES, File, Info
+from fsmcp.adapters.filesystem.store.transaction import NewFile, Transaction
 from fsmcp.adapters.filesystem.text.media import mime_type
-from fsmcp.adapters.filesystem.workspace import Services, Workspace
+from fsmcp.adapters.filesystem.workspace import IN_THE_BASE, Services, Workspace, require_file
 from fsmcp.wrapper import Call, Route
 
 T = TypeVar("T")
@@ -27,11 +29,6 @@ CHUNK_BYTES = BLOCK_BYTES // 2
 SMALL_CHUNK_BYTES = BLOCK_BYTES // 32
 MAX_FAST_TRANSFERS = 32
 """A transfer holds its chunk for as long as its client stalls, so those beyond this many get small ones."""
-
-
-class PreconditionFailed(errors.FileError):
-    pass
-
 
 _STATUSES = {
     errors.NotFound: 404,
@@ -52,6 +49,8 @@ _SAFE_HEADERS = {
 
 
 class _Transfers:
+    """Counts the transfers under way."""
+
     def __init__(self) -> None:
         self._count = 0
 
@@ -65,10 +64,13 @@ class _Transfers:
 
 
 class FileRoutes:
+    """The two routes, and the threads that serve them."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         # Threads of their own, so that transfers to a stalled volume hold up nothing else.
         self._threads = ThreadPoolExecutor(8, thread_name_prefix="transfer")
+        self._commits = ThreadPoolExecutor(64, thread_name_prefix="transfer-commit")
         self._transfers = _Transfers()
         self.routes = (
             Route(method="GET", prefix="files", tool="read_file", handle=partial(self._answer, self._download)),
@@ -86,19 +88,37 @@ class FileRoutes:
             return JSONResponse({"error": {"message": str(error)}}, status)
 
     async def _aside(self, function: Callable[..., T], *arguments: Any) -> T:
-        result: T = await aiofiles.os.wrap(function)(*arguments, executor=self._threads)
-        return result
+        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
     async def _download(self, workspace: Workspace, request: Request, path: str) -> ASGIApp:
         location = await self._aside(workspace.find_file, path)
-        file = await self._aside(workspace.cursor.open, location)
-        headers = _SAFE_HEADERS | {"etag": _etag(file.info)}
-        if _lists(request.headers.get("if-none-match"), file.info):
-            file.close()
-            return Response(status_code=304, headers=headers)
-        return _Download(file, shown(location[-1]), headers, self._transfers)
+        file = await self._aside(lambda: workspace.tree.open(location))
+        with ExitStack() as unless_sent:
+            unless_sent.enter_context(file)
+            headers = _SAFE_HEADERS | preconditions.validators(file.info) | {"accept-ranges": "bytes"}
+            if not preconditions.check(request.headers, file.info, is_read=True):
+                return Response(status_code=304, headers=headers)
+            part = preconditions.wanted_range(request.headers, file.info)
+            if part is not None and not part:
+                return Response(status_code=416, headers={"content-range": f"bytes */{file.size}"})
+            if part:
+                headers["content-range"] = f"bytes {part[0]}-{part[-1]}/{file.size}"
+            name, sent = shown(location[-1]), part or range(file.size)
+            headers |= {"content-type": mime_type(name), "content-disposition": _attachment(name)}
+            headers["content-length"] = str(len(sent))
+            unless_sent.pop_all()
+        chunks = self._chunks(file, range(0) if request.method == "HEAD" else sent)
+        return partial(_send_and_close, StreamingResponse(chunks, 206 if part else 200, headers), chunks, file)
+
+    async def _chunks(self, file: File, part: range) -> AsyncGenerator[bytes, None]:
+        with self._transfers.chunk_size() as size:
+            for start in part[::size]:
+                yield await self._aside(file.read, start, min(size, part.stop - start))
 
     async def _upload(self, workspace: Workspace, request: Request, path: str) -> Response:
+        if request.headers.get("content-encoding", "identity").strip().lower() != "identity":
+            message = "An upload is stored as it is sent, so it cannot have a Content-Encoding. Send the plain bytes."
+            return JSONResponse({"error": {"message": message}}, 415, {"accept-encoding": "identity"})
         upload = _Upload(workspace, request)
         try:
             await self._aside(upload.begin, path)
@@ -108,109 +128,105 @@ class FileRoutes:
                     if len(pending) >= size:
                         await self._aside(upload.write, pending)
                         pending.clear()
-            await self._aside(upload.write, pending)
-            return await self._aside(upload.finish)
+            # It may wait for locks and syncs, which must not hold up the threads that move bytes.
+            return await asyncio.get_running_loop().run_in_executor(self._commits, upload.finish, bytes(pending))
         except TimeoutError:
             return JSONResponse({"error": {"message": f"No data came for {STALL_SECONDS} seconds."}}, 408)
         finally:
             await self._aside(upload.close)
 
 
-class _Download(FileResponse):
-    """Starlette serves ranges from a path, so it is given the path of the handle that confinement opened."""
+async def _send_and_close(
+    response: Response, chunks: AsyncGenerator[bytes, None], file: File, scope: Scope, receive: Receive, send: Send
+) -> None:
+    with file:
+        async with aclosing(chunks):
+            await response(scope, receive, send)
 
-    def __init__(self, file: File, name: str, headers: dict[str, str], transfers: _Transfers) -> None:
-        self._file = file
-        self._transfers = transfers
-        path = f"/dev/fd/{file.descriptor}"
-        super().__init__(path, 200, headers, mime_type(name), filename=name, stat_result=file.info.status)
-        # Starlette would claim UTF-8 for any text.
-        self.headers["content-type"] = mime_type(name)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        room = 0
-
-        async def send_no_more_than_promised(event: Any) -> None:
-            # A log may grow while it is being sent.
-            nonlocal room
-            if "headers" in event:
-                room = int(dict(event["headers"]).get(b"content-length", 0))
-            elif room >= 0:
-                body = event["body"][:room]
-                room -= len(body)
-                BYTES_READ.inc(len(body))
-                event = {"type": event["type"], "body": body, "more_body": bool(room and event.get("more_body"))}
-                room = room or -1
-            else:
-                return
-            await send(event)
-
-        with self._file, self._transfers.chunk_size() as self.chunk_size:
-            await super().__call__(scope, receive, send_no_more_than_promised)
+def _attachment(name: str) -> str:
+    quoted = quote(name)
+    return f'attachment; filename="{name}"' if quoted == name else f"attachment; filename*=utf-8''{quoted}"
 
 
 class _Upload:
-    """Each method runs on a thread."""
+    """One `PUT`. Each method runs on a thread. A small body is written in one go, as `write_file` would."""
 
     def __init__(self, workspace: Workspace, request: Request) -> None:
         self._workspace = workspace
         self._headers = request.headers
+        self._length = int(self._headers.get("content-length", 0))
+        self._file: NewFile | None = None
         self._exit = ExitStack()
 
     def begin(self, path: str) -> None:
         if "content-range" in self._headers:
             raise errors.FileError("An upload replaces the whole file, so it cannot have a Content-Range.")
         self._target, present = self._workspace.locate_file(path)
-        self._check_conditions(present)
-        self._check_size(size := int(self._headers.get("content-length", 0)))
-        staging = self._exit.enter_context(self._workspace.begin())
-        self._staged, self._file = self._retrying(
-            lambda: self._exit.enter_context(staging.stage_file(self._target, size))
-        )
+        preconditions.check(self._headers, present, is_read=False)
+        self._check_size(self._length)
+        if self._length > CHUNK_BYTES:
+            self._file = self._retrying(self._stage, self._length)
 
     def write(self, data: bytes) -> None:
-        self._check_size(self._file.size + len(data))
-        self._retrying(lambda: self._write_at_end(data))
+        file = self._file = self._file or self._retrying(self._stage, 0)
+        self._check_size(file.size + len(data))
+        self._retrying(partial(file.write, data), max(len(data), self._length - file.size))
 
-    def finish(self) -> Response:
-        # Never tried again: a sync that fails drops the data, and the next one reports success.
-        info = self._file.seal()
-        replaced, record = self._workspace.change(self._plan)
-        body = {"path": self._workspace.show(self._target), "size": info.size, "change": record and record.id}
-        return JSONResponse(
-            body | {"undoable": bool(record and not record.lost)}, 200 if replaced else 201, {"etag": _etag(info)}
-        )
+    def finish(self, rest: bytes) -> Response:
+        self._check_size(len(rest))
+        if self._file:
+            self.write(rest)
+        staged = self._file.finish() if self._file else None
+        ends: list[Info | None] = []
+
+        def plan(transaction: Transaction) -> Outcome:
+            present = transaction.info(self._target)
+            if present:
+                require_file(self._target, present)
+            if any(name.startswith("if-") for name in self._headers):
+                preconditions.check(self._headers, present, is_read=False)
+                transaction.rely_on(self._target)
+            if staged:
+                transaction.put(self._target, staged)
+            ends[:] = (
+                present,
+                (transaction.existing(self._target) if staged else transaction.write(self._target, rest)).info,
+            )
+            return Outcome("")
+
+        record, (replaced, info) = self._workspace.change(plan).record, ends
+        assert record
+        assert info
+        body = {"path": show(self._target), "size": info.size, "change": record.id}
+        body["undoable"] = not (record.lost or record.is_stub)
+        if not record.workspace:
+            body["note"] = IN_THE_BASE
+        return JSONResponse(body, 200 if replaced else 201, {"etag": preconditions.validators(info)["etag"]})
 
     def close(self) -> None:
         self._exit.close()
 
-    def _write_at_end(self, data: bytes) -> None:
-        try:
-            self._file.write(data)
-        except OSError:
-            self._file.truncate(self._file.size)
-            raise
+    def _stage(self) -> NewFile:
+        """In a transaction that is never committed, so that the file outlasts each try of the one that is."""
+        with ExitStack() as on_failure:
+            staging = on_failure.enter_context(self._workspace.own_tree.begin())
+            staging.require_room(self._target, self._length)
+            file = on_failure.enter_context(staging.new_file(self._target))
+            self._exit.enter_context(on_failure.pop_all())
+        return file
 
-    def _plan(self, change: Change) -> bool:
-        self._check_conditions(present := change.look(self._target))
-        change.put(self._target, self._staged, replace=True)
-        return present is not None
-
-    def _retrying(self, attempt: Callable[[], T]) -> T:
+    def _retrying(self, attempt: Callable[[], T], needed: int) -> T:
         while True:
             try:
                 return attempt()
-            except OSError as error:
-                self._workspace.make_room(error)
+            except errors.VolumeFull as error:
+                if not self._workspace.recorder.room.make(error, self._target, needed):
+                    raise
 
     def _check_size(self, size: int) -> None:
         if size > (most := self._workspace.settings.max_file_bytes):
             raise errors.TooLarge(f"An upload may be up to {human_size(most)} (MAX_FILE_BYTES). Split the file.")
-
-    def _check_conditions(self, present: Info | None) -> None:
-        wanted = self._headers.get("if-match")
-        if _lists(self._headers.get("if-none-match"), present) or (wanted and not _lists(wanted, present)):
-            raise PreconditionFailed("The file is not as If-Match or If-None-Match requires, so it was left alone.")
 
 
 async def _gather(chunks: AsyncIterator[bytes], pending: bytearray) -> bool:
@@ -218,11 +234,3 @@ async def _gather(chunks: AsyncIterator[bytes], pending: bytearray) -> bool:
     chunk = await asyncio.wait_for(anext(chunks), STALL_SECONDS)
     pending += chunk
     return bool(chunk)
-
-
-def _etag(info: Info) -> str:
-    return f'"{info.status.st_ino:x}-{info.size:x}-{info.status.st_mtime_ns:x}"'
-
-
-def _lists(condition: str | None, info: Info | None) -> bool:
-    return bool(condition and info and (condition == "*" or _etag(info) in condition))

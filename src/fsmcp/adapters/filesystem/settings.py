@@ -15,9 +15,15 @@ def _only_filesystem(backend: str) -> str:
     return backend
 
 
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))]
+
+
 class FilesystemSettings(Environment):
-    base_data_dir: Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)))] = Field(
-        Path("data"), description="The shared base: the folder that holds every workspace."
+    """Where the files are, and the limits on them and on their history."""
+
+    base_data_dir: Folder = Field(Path("data"), description="The shared base: the folder that holds every workspace.")
+    state_dir: Folder | None = Field(
+        None, description="Where the history and the server's other state lie. Unset, it is `.fsmcp` in the base."
     )
     require_workspace: bool = Field(False, description="File tools refuse the shared base itself.")
     max_read_bytes: ByteSize = Field(ByteSize(8 * 2**20), gt=0, description="The text of one result.")
@@ -26,7 +32,10 @@ class FilesystemSettings(Environment):
     )
     history_days: float = Field(7, ge=0, le=36500, description="How long a change can be undone. `0` keeps nothing.")
     history_max_bytes: ByteSize = Field(
-        ByteSize(2**30), ge=0, description="The most that the history keeps. The oldest changes go first."
+        ByteSize(2**30), ge=0, description="What the history keeps for long, split evenly among the workspaces."
+    )
+    history_min_hours: float = Field(
+        24, ge=0, le=876000, description="How long a change stays even if it lies beyond its workspace's share."
     )
     storage_backend: Annotated[str, AfterValidator(_only_filesystem)] = Field(
         "filesystem", description="Any other value stops the start."

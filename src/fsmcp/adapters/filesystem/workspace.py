@@ -1,36 +1,38 @@
 """The folder that one call is confined to, and the only way that a tool reaches files."""
 
 import logging
+import posixpath
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
-from typing import Self, TypeVar
+from functools import cached_property, partial
+from typing import NamedTuple, Self
 
-from rapidfuzz import fuzz, process
-
+from fsmcp.adapters.filesystem import paths
 from fsmcp.adapters.filesystem.content.reader import HEAD_BYTES, TextReader
 from fsmcp.adapters.filesystem.documents.service import Documents
-from fsmcp.adapters.filesystem.errors import Conflict, Denied, FileError, NotFound, TooLarge, explain, is_full
-from fsmcp.adapters.filesystem.history.change import Change, Stale
+from fsmcp.adapters.filesystem.errors import Conflict, Denied, FileError, NotFound, TooLarge, VolumeFull, WrongKind
+from fsmcp.adapters.filesystem.history.catalog import Catalog
 from fsmcp.adapters.filesystem.history.history import History
-from fsmcp.adapters.filesystem.history.record import Record
-from fsmcp.adapters.filesystem.names import Location, human_size, relative, shown
+from fsmcp.adapters.filesystem.history.reads import Reads
+from fsmcp.adapters.filesystem.history.record import Record, birth
+from fsmcp.adapters.filesystem.history.recorder import Author, Outcome, Recorder
+from fsmcp.adapters.filesystem.history.retention import Retention, Room
+from fsmcp.adapters.filesystem.names import Location, human_size, show, shown
 from fsmcp.adapters.filesystem.settings import FilesystemSettings
-from fsmcp.adapters.filesystem.storage.files import File, Info, Kind
-from fsmcp.adapters.filesystem.storage.resolve import Place, resolve
-from fsmcp.adapters.filesystem.storage.volume import Volume
+from fsmcp.adapters.filesystem.store.api import File, Info, Kind, Tree
+from fsmcp.adapters.filesystem.store.resolve import Place
+from fsmcp.adapters.filesystem.store.store import Store, WorkTree
+from fsmcp.adapters.filesystem.store.transaction import Transaction
 from fsmcp.adapters.filesystem.text.media import document_format
 from fsmcp.wrapper import Call
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
 MAX_MEDIA_BYTES = 16 * 1024 * 1024
-MAX_LOGGED_PATHS = 20
-MAX_COMPARED_NAMES = 20_000
 HOW_TO_CHOOSE = "Call set_base_directory, or connect through /workspaces/{name}/mcp or with the header X-Workspace."
+IN_THE_BASE = "It was made in the shared base, not in a workspace."
 
 
 @dataclass(frozen=True)
@@ -38,67 +40,116 @@ class Services:
     """What all calls share."""
 
     settings: FilesystemSettings
-    volume: Volume
-    history: History
+    store: Store
+    catalog: Catalog
+    retention: Retention
     documents: Documents
 
 
+class Done(NamedTuple):
+    """A change that was planned, and made unless it was a dry run or nothing needed to change."""
+
+    summary: str
+    receipt: str
+    detail: str
+    notes: list[str]
+    record: Record | None
+
+
 class Workspace:
+    """One call's view of its folder: it reads the caller's paths, and hands out that folder's tree and history."""
+
     def __init__(self, services: Services, call: Call) -> None:
         self.services = services
         self.settings = services.settings
         self.call = call
-        if not services.volume.is_local:
+        if services.store.may_block:
             call.will_block()
-        self.cursor = services.volume.cursor(call)
-        self.subject = "."
-        """The path that the call is working on, for errors that come from the system."""
-        self._root: Location | None = None
+        self._own: WorkTree | None = None
+        self._transaction: Transaction | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self.cursor.reset()
-        if isinstance(error, OSError):
-            raise self.explain(error) from error
-
-    def explain(self, error: FileError | OSError) -> FileError:
-        return error if isinstance(error, FileError) else explain(error, shown(self.subject[:500]))
+    def __exit__(self, *_: object) -> None:
+        if self._own:
+            self._own.close()
 
     @property
-    def root(self) -> Location:
-        if self._root is None:
+    def own_tree(self) -> WorkTree:
+        if self._own is None:
             chosen = self.call.state.get("workspace")
-            self._root = self._open_choice(chosen) if chosen else self._allowed(self._open_boundary())
-        return self._root
+            self._own = self._open_choice(chosen) if chosen else self._open_boundary()
+            self._require_workspace(self._own.root)
+        return self._own
+
+    @property
+    def tree(self) -> Tree:
+        """While a change is being planned, it shows that change's steps so far."""
+        return self._transaction or self.own_tree
 
     @property
     def absolute_path(self) -> str:
-        return shown(str(self.services.volume.path.joinpath(*self.root)))
+        return shown("/" + "/".join(self.own_tree.spellings[0]))
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.services.catalog, self.services.retention, self.own_tree)
+
+    @property
+    def reads(self) -> Reads:
+        reader = self.call.session or f"{self.call.caller.credential} {self.call.run}"
+        return Reads(self.services.store, self.own_tree, reader)
+
+    @cached_property
+    def recorder(self) -> Recorder:
+        call, services = self.call, self.services
+        author = Author(call.caller.name, call.run, call.tool, call.session, call.request)
+        return Recorder(services.catalog, services.retention, self.own_tree, self.reads, author)
 
     def choose(self, path: str) -> None:
-        boundary, self.subject = self._open_boundary(), path
-        location, info = resolve(self.cursor, boundary, path, follow=True, bases=self.services.volume.spellings)
+        boundary = self._own = self._open_boundary()
+        location, info = self.locate_new(path)
         if info and info.kind is not Kind.FOLDER:
             raise Conflict(f"{shown(path)} is a {info.kind}, not a folder. Choose another name.")
-        if (choice := "/".join(location[len(boundary) :])) != shown(choice):
+        choice = "/".join(location)
+        if choice != shown(choice):
             raise FileError(f"{shown(path)} has control characters or bytes that are not text. Choose another name.")
         self.call.remember({"workspace": choice})
-        self._root = self._allowed(location)
+        self._require_workspace(boundary.root + location)
         self.call.commit()
         if info is None:
-            self._create(location)
+            self._create(boundary.root + location)
+        boundary.close()
+        self._own = self.services.store.tree(boundary.root + location, self.call)
         logger.info("[Directory] Created/verified workspace directory: %s", self.absolute_path)
 
     def locate(self, path: str, *, follow: bool = True) -> Place:
-        root, self.subject = self.root, path
-        return resolve(self.cursor, root, path, follow=follow, bases=self.services.volume.spellings)
+        spellings, folders = self.own_tree.spellings, self.services.store.server_folders
+        return paths.locate(self.tree, path, follow=follow, spellings=spellings, server_folders=folders)
+
+    def locate_new(self, path: str, *, follow: bool = True) -> Place:
+        """Where something is, or can be made."""
+        place = self.locate(path, follow=follow)
+        if place.info is None:
+            paths.refuse_mistake(self.tree, path, place.location)
+        return place
+
+    def former_locations(self, path: str) -> list[Location]:
+        """What a path may have meant: a write through a link is recorded at its target, and a move at its own name."""
+        try:
+            locations = [self.locate(path, follow=False).location]
+        except Conflict:
+            # A file stands where one of its folders was.
+            return [tuple(name for name in posixpath.normpath(path).split("/") if name not in ("", ".", ".."))]
+        with suppress(FileError):
+            locations.append(self.locate(path).location)
+        return locations
 
     def find(self, path: str, *, follow: bool = True) -> tuple[Location, Info]:
         location, info = self.locate(path, follow=follow)
         if info is None:
-            raise NotFound(f"{shown(path)} was not found. {self._suggestion(location)}")
+            raise NotFound(f"{shown(path)} was not found. {paths.suggestion(self.tree, location)}")
         return location, info
 
     def find_folder(self, path: str) -> Location:
@@ -109,26 +160,20 @@ class Workspace:
 
     def find_file(self, path: str) -> Location:
         location, info = self.find(path)
-        self.require_file(location, info)
+        require_file(location, info)
         return location
 
     def locate_file(self, path: str) -> Place:
         """Where a file is, or can be written."""
-        location, info = self.locate(path)
+        location, info = self.locate_new(path)
         if info:
-            self.require_file(location, info)
+            require_file(location, info)
         elif path.endswith("/"):
             raise Conflict(f"{shown(path)} ends in '/', so it names a folder. Add the file's name.")
         return Place(location, info)
 
-    def require_file(self, location: Location, info: Info) -> None:
-        if info.kind is Kind.FOLDER:
-            raise Conflict(f"{self.show(location)} is a directory, not a file. Use list_directory for it.")
-        if info.kind is not Kind.FILE:
-            raise Conflict(f"{self.show(location)} is a pipe, socket or device, not a regular file.")
-
     def read_text(self, file: File, location: Location, encoding: str | None = None) -> TextReader:
-        path = self.show(location)
+        path = show(location)
         head = file.read(0, HEAD_BYTES)
         if not (form := document_format(location[-1], head)):
             return TextReader(file.read, file.size, self.call, path, encoding, head=head)
@@ -137,109 +182,90 @@ class Workspace:
         reader.converted_from = form
         return reader
 
-    def read_bytes(self, location: Location) -> bytes:
-        with self.cursor.open(location) as file:
-            if file.size > MAX_MEDIA_BYTES:
-                raise TooLarge(
-                    f"{self.show(location)} is {human_size(file.size)}, and up to {human_size(MAX_MEDIA_BYTES)} is "
-                    "sent as base64. Download it from /files instead."
-                )
-            self.call.reserve(file.size)
-            return file.read(0, file.size)
+    def read_bytes(self, file: File, location: Location) -> bytes:
+        if file.size > MAX_MEDIA_BYTES:
+            raise TooLarge(
+                f"{show(location)} is {human_size(file.size)}, and up to {human_size(MAX_MEDIA_BYTES)} is "
+                "sent as base64. Download it from /files instead."
+            )
+        self.call.reserve(file.size)
+        return file.read(0, file.size)
 
-    def show(self, location: Location) -> str:
-        return relative(location, self.root)
+    def change(
+        self, plan: Callable[[Transaction], Outcome], *, dry_run: bool = False, force: bool = False, frees: bool = False
+    ) -> Done:
+        """`plan` may run several times. See `Recorder.change` for `frees`, and its `may_lose` for `force`."""
 
-    def begin(self) -> Change:
-        return Change(self.services.history, self.cursor, self.root)
-
-    def commit(self, change: Change) -> Record:
-        record = change.commit(self.call.caller.name, self.call.tool)
-        self.log(record.places, record.id)
-        return record
-
-    def change(self, plan: Callable[[Change], T]) -> tuple[T, Record | None]:
-        """Plans and commits one change. There is no record if `plan` added no step.
-
-        A plan that was overtaken by another change runs again with the lock held throughout, so it cannot lose twice.
-        """
-        overtaken = False
-        while True:
+        def plan_in_view(transaction: Transaction) -> Outcome:
+            self._transaction = transaction
             try:
-                with self.begin() as change:
-                    if overtaken:
-                        change.lock()
-                    outcome = plan(change)
-                    return outcome, self.commit(change) if change.steps else None
-            except Stale:
-                if overtaken:
-                    raise
-                overtaken = True
-            except OSError as error:
-                self.make_room(error)
+                return plan(transaction)
+            finally:
+                self._transaction = None
 
-    def make_room(self, error: OSError) -> None:
-        """Returns if what failed with `error` is worth trying again."""
-        if not (is_full(error) and self.services.history.give_way(self.call)):
-            raise error
+        outcome, record = self.recorder.change(plan_in_view, dry_run=dry_run, may_lose=force, frees=frees)
+        receipt = "This was a dry run: nothing was changed." if dry_run else self.receipt(record)
+        summary = outcome.summary if isinstance(outcome.summary, str) else outcome.summary([])
+        return Done(summary, receipt, outcome.detail, outcome.notes, record)
 
-    def log(self, places: list[Location], change_id: int | None) -> None:
-        caller, tool = self.call.caller.name, self.call.tool
-        for start in range(0, len(places), MAX_LOGGED_PATHS):
-            paths = [relative(place, ()) for place in places[start : start + MAX_LOGGED_PATHS]]
-            fields = {"fields": {"caller": caller, "tool": tool, "paths": paths, "change": change_id}}
-            logger.info("[Change] %s %s %s (change %s)", caller, tool, ", ".join(paths), change_id, extra=fields)
+    def receipt(self, record: Record | None) -> str:
+        if record is None:
+            return "Nothing needed to change."
+        if record.lost:
+            text = f"This is change {record.id}. It cannot be undone: {record.lost}."
+        elif not record.is_stub and self.call.may_use("undo_change"):
+            text = f"This is change {record.id}, which undo_change can revert."
+        else:
+            text = f"This is change {record.id}."
+        return text if record.workspace else f"{text} {IN_THE_BASE}"
 
-    def _allowed(self, root: Location) -> Location:
+    def _require_workspace(self, root: Location) -> None:
         if not root and self.settings.require_workspace:
+            self._own = None
             raise Denied(f"This server refuses its shared base (REQUIRE_WORKSPACE). {HOW_TO_CHOOSE}")
-        return root
 
-    def _open_boundary(self) -> Location:
+    def _open_boundary(self) -> WorkTree:
         """No link is followed, since whoever can write above a workspace could point one at another."""
         boundary = self.call.caller.scope
-        self.subject = "/".join(boundary) or "."
         try:
-            self.cursor.folder(boundary)
-        except FileNotFoundError:
-            self._create(boundary)
-        except NotADirectoryError:
-            raise Denied(f"The workspace {self.subject} is a file or a link, not a folder. Name the folder.") from None
-        return boundary
+            try:
+                return self.services.store.tree(boundary, self.call)
+            except NotFound:
+                self._create(boundary)
+                return self.services.store.tree(boundary, self.call)
+        except WrongKind:
+            raise Denied(
+                f"The workspace {show(boundary)} is a file or a link, not a folder. Name the folder."
+            ) from None
 
-    def _open_choice(self, chosen: str) -> Location:
-        root = (*self.call.caller.scope, *chosen.split("/"))
+    def _open_choice(self, chosen: str) -> WorkTree:
         try:
-            self.cursor.folder(root)
-        except (FileNotFoundError, NotADirectoryError):
+            return self.services.store.tree((*self.call.caller.scope, *chosen.split("/")), self.call)
+        except (NotFound, WrongKind):
             raise NotFound(
                 f"The workspace {chosen} no longer exists. Call set_base_directory to make it again or choose another."
             ) from None
-        return root
 
     def _create(self, root: Location) -> None:
         if not self.call.may_write:
-            raise NotFound(
-                f"The workspace {shown(self.subject)} does not exist, and a read-only caller cannot make it."
-            )
+            raise NotFound(f"The workspace {show(root)} does not exist, and a read-only caller cannot make it.")
         self.call.will_block()
+        room = Room(self.services.retention, root, self.call)
         while True:
             try:
-                self.cursor.folder(root, create=0o777)
+                self.services.store.make_root(root, self.call, partial(_birth_line, time.time()))
                 return
-            except OSError as error:
-                self.make_room(error)
+            except VolumeFull as error:
+                if not room.make(error, (), 0):
+                    raise
 
-    def _suggestion(self, location: Location) -> str:
-        depth = len(self.root) + 1
-        with suppress(OSError):
-            while depth < len(location) and self.cursor.info(location[:depth]):
-                depth += 1
-            folder, rest = location[: depth - 1], location[depth:]
-            names = [*islice(chain.from_iterable(b.names() for b in self.cursor.batches(folder)), MAX_COMPARED_NAMES)]
-            close = process.extract(
-                location[depth - 1], names, scorer=fuzz.ratio, processor=str.lower, limit=3, score_cutoff=65
-            )
-            if close:
-                return f"Did you mean {' or '.join(self.show((*folder, name, *rest)) for name, _, _ in close)}?"
-        return "Paths are relative to the workspace. list_directory and search_files show what is there."
+
+def _birth_line(now: float, change_id: int, folder: Location) -> bytes:
+    return birth(change_id, now, folder).encode()
+
+
+def require_file(location: Location, info: Info) -> None:
+    if info.kind is Kind.FOLDER:
+        raise Conflict(f"{show(location)} is a directory, not a file. Use list_directory for it.")
+    if info.kind is not Kind.FILE:
+        raise Conflict(f"{show(location)} is a pipe, socket or device, not a regular file.")

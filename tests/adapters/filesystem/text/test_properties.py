@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from fsmcp.adapters.filesystem.content import ranges, reader
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.search import lines as line_search
-from fsmcp.adapters.filesystem.storage.job import UNATTENDED
+from fsmcp.adapters.filesystem.store.api import UNATTENDED
 from fsmcp.adapters.filesystem.text.diff import unified_diff
 from fsmcp.adapters.filesystem.text.edits import apply_edit
 from fsmcp.adapters.filesystem.text.gitignore import parse_gitignore

@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from fsmcp.adapters.filesystem.archives.members import read_members
-from fsmcp.adapters.filesystem.storage.job import UNATTENDED
+from fsmcp.adapters.filesystem.store.api import UNATTENDED
 
 
 def zip_from_windows(names, codec):

@@ -13,8 +13,7 @@ from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple
 
 from fsmcp.adapters.filesystem.errors import FileError, TooLarge
-from fsmcp.adapters.filesystem.storage.files import Kind
-from fsmcp.adapters.filesystem.storage.job import Job
+from fsmcp.adapters.filesystem.store.api import Job, Kind
 from fsmcp.adapters.filesystem.text.code_pages import code_page_of
 
 MAX_INDEX_BYTES = 32 * 1024 * 1024

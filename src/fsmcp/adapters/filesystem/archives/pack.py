@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.names import Location, shown
-from fsmcp.adapters.filesystem.storage import trees
-from fsmcp.adapters.filesystem.storage.cursor import Cursor
-from fsmcp.adapters.filesystem.storage.files import File, Info, Kind
+from fsmcp.adapters.filesystem.store import walk
+from fsmcp.adapters.filesystem.store.api import File, Info, Kind, Tree
 
 _TAR_MODES = {".tar": "w", ".tar.gz": "w:gz", ".tgz": "w:gz", ".tar.bz2": "w:bz2", ".tar.xz": "w:xz"}
+_TYPES = {Kind.FILE: stat.S_IFREG, Kind.FOLDER: stat.S_IFDIR, Kind.LINK: stat.S_IFLNK}
 _ZIP_YEARS = ((1980, 1, 1, 0, 0, 0), (2107, 12, 31, 23, 59, 58))
 
 
@@ -26,11 +26,12 @@ def archive_suffix(name: str) -> str:
 
 
 class Packer:
-    def __init__(self, cursor: Cursor, source: Location, base: Location) -> None:
-        """Names in the archive are paths from `base`."""
-        self._cursor = cursor
-        self._source = source
-        self._base = base
+    """Streams a tree's members into a zip or tar file."""
+
+    def __init__(self, tree: Tree, top: Location) -> None:
+        """`top` is the name that the tree's root has in the archive."""
+        self._tree = tree
+        self._top = top
         self._done = 0
         self._file: File | None = None
         self._offset = 0
@@ -47,22 +48,22 @@ class Packer:
         """The next bytes of the member that is being added."""
         data = self._file.read(self._offset, length) if self._file else b""
         self._offset, self._done = self._offset + len(data), self._done + len(data)
-        self._cursor.job.progress(self._done, None, "bytes packed")
+        self._tree.job.progress(self._done, None, "bytes packed")
         return data
 
     def _members(self) -> Iterator[tuple[str, Info, str | None]]:
         """Each with its link target. A file is open for `read` until the next member."""
-        for location, info in trees.entries(self._cursor, self._source, None):
-            name = "/".join(location[len(self._base) :])
+        for location, info in walk.entries(self._tree, (), None):
+            name = "/".join(self._top + location)
             self.files += info.kind is not Kind.FOLDER
             if info.kind is Kind.SPECIAL:
                 raise FileError(f"{shown(name)} is a pipe, socket or device, which cannot be archived. Leave it out.")
             if info.kind is Kind.FILE:
-                with self._cursor.open(location) as self._file:
+                with self._tree.open(location) as self._file:
                     self._offset = 0
                     yield name, self._file.info, None
             elif info.kind is Kind.LINK:
-                target = self._cursor.link_target(location)
+                target = self._tree.link_target(location)
                 if posixpath.normpath(posixpath.join(name, "..", target)).partition("/")[0] in ("", ".."):
                     self.outward_links.append(name)
                 yield name, info, target
@@ -72,11 +73,11 @@ class Packer:
     def _write_zip(self, output: BinaryIO) -> None:
         with zipfile.ZipFile(output, "w") as archive:
             for name, info, target in self._members():
-                moment = min(max(time.localtime(info.status.st_mtime)[:6], _ZIP_YEARS[0]), _ZIP_YEARS[1])
+                moment = min(max(time.localtime(info.modified_ns // 10**9)[:6], _ZIP_YEARS[0]), _ZIP_YEARS[1])
                 if name.encode(errors="ignore").decode() != name:
                     raise FileError(f"Zip cannot hold the name {shown(name)}, which is not UTF-8. Make a .tar.gz.")
                 member = zipfile.ZipInfo(name + "/" * (info.kind is Kind.FOLDER), moment)
-                member.external_attr = info.status.st_mode << 16
+                member.external_attr = (_TYPES[info.kind] | info.permissions) << 16
                 if info.kind is Kind.FILE:
                     member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, info.size
                     with archive.open(member, "w") as stream:
@@ -92,7 +93,7 @@ class Packer:
         with tarfile.open("", mode, output, **options) as archive:
             for name, info, target in self._members():
                 member = tarfile.TarInfo(name)
-                member.mode, member.mtime = stat.S_IMODE(info.status.st_mode), int(info.status.st_mtime)
+                member.mode, member.mtime = info.permissions, info.modified_ns // 10**9
                 if info.kind is Kind.FILE:
                     member.size = info.size
                 else:

@@ -4,14 +4,17 @@ from contextlib import suppress
 
 from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
 from fsmcp.adapters.filesystem.names import human_size
-from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES, File
+from fsmcp.adapters.filesystem.store.api import BLOCK_BYTES, File
 from fsmcp.adapters.filesystem.text.diff import Diff, unified_diff
 from fsmcp.adapters.filesystem.text.encoding import Encoding, declared, detect, encode, other_spellings
+from fsmcp.adapters.filesystem.text.form import Form, form_of
 from fsmcp.adapters.filesystem.text.media import binary_format
 from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES, Revision
 
 
 class EditableText:
+    """A file's text as UTF-8, which remembers how to be stored as it was."""
+
     def __init__(self, file: File, path: str, encoding: str | None = None) -> None:
         refuse_document(path, file.read(0, 8))
         if file.size > MAX_EDIT_BYTES:
@@ -22,7 +25,6 @@ class EditableText:
         file.job.reserve(2 * file.size)
         data = file.read(0, file.size)
         self.path = path
-        self.info = file.info
         self.encoding = _encoding_of(data, path, encoding)
         self._spellings: dict[str, bytes] = {}
         self.revision = Revision(self._to_utf8(data[len(self.encoding.bom) :]))
@@ -53,18 +55,20 @@ class EditableText:
         )
 
 
-def encode_addition(file: File, path: str, text: str, encoding: str | None) -> tuple[bytes, Encoding]:
-    """`text` in the file's own encoding, which its two ends decide, however large it is."""
+def form_for_append(file: File, path: str, text: str, encoding: str | None) -> Form:
+    """The file's two ends decide it, however large the file is."""
     size = 8192 if text.isascii() else BLOCK_BYTES
-    head, tail = file.read(0, size), file.read(max(size, file.size - size), size)
+    head, tail = file.read(0, size), file.read(max(size, file.size - size) & ~3, size + 3)
     refuse_document(path, head)
-    # A byte order mark overrules the caller, whose word would leave the file in two encodings.
-    if marked := declared(head, None):
-        return encode(text, marked.codec), marked
-    if tail and not encoding and b"\0" not in head:
-        head = head[: head.rfind(b"\n") + 1] + tail.partition(b"\n")[2].replace(b"\0", b"")
-    found = _encoding_of(head, path, encoding)
-    return encode(text, found.codec), found
+    if tail and file.size > 2 * size and b"\0" not in head:
+        head, tail = head[: head.rfind(b"\n") + 1] or head, tail.partition(b"\n")[2].replace(b"\0", b"")
+    elif tail and file.size > 2 * size:
+        # Where the ends cannot be joined at a line, one alone is looked at.
+        head, tail = head.removesuffix(b"\r\0").removesuffix(b"\0\r"), b""
+    form = form_of((head, tail), encoding)
+    if form is None:
+        raise _binary(path)
+    return form
 
 
 def refuse_document(path: str, head: bytes = b"") -> None:
@@ -79,8 +83,12 @@ def _encoding_of(data: bytes, path: str, name: str | None) -> Encoding:
     if encoding := declared(data, name):
         return encoding
     if b"\0" in data:
-        raise NotText(
-            f"{path} is binary (it holds a NUL byte), so it was left alone. If it is text, pass its encoding. "
-            "write_file takes bytes as base64."
-        )
+        raise _binary(path)
     return detect(data)
+
+
+def _binary(path: str) -> NotText:
+    return NotText(
+        f"{path} is binary (it holds a NUL byte), so it was left alone. If it is text, pass its encoding. "
+        "write_file takes bytes as base64."
+    )

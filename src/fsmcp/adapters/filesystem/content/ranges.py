@@ -3,7 +3,7 @@
 from fsmcp.adapters.filesystem.content.reader import TextReader
 from fsmcp.adapters.filesystem.errors import TooLarge
 from fsmcp.adapters.filesystem.names import human_size
-from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES
+from fsmcp.adapters.filesystem.store.api import BLOCK_BYTES
 
 TAIL_WINDOW = 8192
 

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from fsmcp.adapters.filesystem.errors import NotText
-from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES
-from fsmcp.adapters.filesystem.storage.job import Job
+from fsmcp.adapters.filesystem.store.api import BLOCK_BYTES, Job
 from fsmcp.adapters.filesystem.text.encoding import UTF8, Encoding, declared, detect
 from fsmcp.adapters.filesystem.text.revision import line_break
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from time import monotonic
 
-from fsmcp.adapters.filesystem.storage.job import Job
+from fsmcp.adapters.filesystem.store.api import Job
 
 IDLE_SECONDS = 20
 

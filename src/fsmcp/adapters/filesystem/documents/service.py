@@ -10,7 +10,7 @@ from fsmcp.adapters.filesystem.documents.languages import installed_languages
 from fsmcp.adapters.filesystem.documents.pool import WorkerDied, WorkerPool
 from fsmcp.adapters.filesystem.documents.result import VERSION, Converted, Picture
 from fsmcp.adapters.filesystem.errors import FileError
-from fsmcp.adapters.filesystem.storage.files import File
+from fsmcp.adapters.filesystem.store.api import File
 
 CACHE_BYTES = 48 * 1024 * 1024
 CONVERSION_SECONDS = 45

@@ -1,1 +1,1 @@
-"""Every change to a file goes through here, which is what makes it atomic, durable and undoable."""
+"""What was changed, by whom, and how to take it back. It is written once, for every store."""

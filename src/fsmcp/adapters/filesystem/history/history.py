@@ -1,126 +1,134 @@
-"""The history of one volume, shared by every process that serves it."""
+"""The history as one workspace sees it."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from fsmcp.adapters.filesystem.errors import VolumeFull
-from fsmcp.adapters.filesystem.history.books import Books, Retention
-from fsmcp.adapters.filesystem.history.record import Record, read_records
-from fsmcp.adapters.filesystem.names import Location
-from fsmcp.adapters.filesystem.storage import trees
-from fsmcp.adapters.filesystem.storage.job import UNATTENDED, Job
-from fsmcp.adapters.filesystem.storage.ledger import Header, LedgerLock
-from fsmcp.adapters.filesystem.storage.log import HISTORY, Log
-from fsmcp.adapters.filesystem.storage.staging import Staging
-from fsmcp.adapters.filesystem.storage.volume import Volume
+from fsmcp.adapters.filesystem.errors import NotFound
+from fsmcp.adapters.filesystem.history.catalog import Catalog
+from fsmcp.adapters.filesystem.history.record import (
+    UNDO_NEEDLES,
+    Record,
+    boundaries,
+    field_needle,
+    inside_needle,
+    text_needle,
+)
+from fsmcp.adapters.filesystem.history.retention import Retention
+from fsmcp.adapters.filesystem.names import Location, is_within, split
+from fsmcp.adapters.filesystem.store.store import WorkTree
+from fsmcp.adapters.filesystem.store.versions import Edit, in_pack
 
-logger = logging.getLogger(__name__)
-
-MAX_HEADROOM = 64 * 1024 * 1024
-PRUNE_TO = 0.9
-"""Pruning goes a little below the limit, so that most changes need none."""
+PARSED_GROWTH = 6
 
 
 class History:
-    def __init__(self, volume: Volume, retention: Retention) -> None:
-        self.volume = volume
-        self.retention = retention
-        self.log = Log(volume)
-        self.staging = Staging(volume)
-        self._lock = LedgerLock(volume)
-        self._lock.peek()
-        self._deletion_failed = False
+    """Shows only the changes that lie wholly inside the workspace, since it was last made. Paths count from its root.
 
-    @contextmanager
-    def locked(self, job: Job) -> Iterator[Books]:
-        """Whatever is pruned meanwhile is deleted afterwards, so that nobody waits for that."""
-        books = None
-        try:
-            with self._lock.held(job) as ledger:
-                books = Books(self.volume, ledger, self.log)
-                yield books
-        finally:
-            if books and books.pruned:
-                self._delete_before(books.header.first)
+    Every record and every kept copy that a caller gets comes through here.
+    """
 
-    def changes(self, root: Location, job: Job) -> Iterator[Record]:
-        """Those that lie wholly inside `root`, newest first."""
-        if header := self._lock.peek():
-            for record, _ in read_records(self.log, range(header.next - 1, header.first - 1, -1), root, job):
-                job.checkpoint()
-                if self.retention.has_expired(record):
-                    return
-                if record.lies_in(root):
-                    yield record
+    def __init__(self, catalog: Catalog, retention: Retention, tree: WorkTree) -> None:
+        self.tree = tree
+        self.is_kept = retention.limits.keeps_anything
+        self._catalog = catalog
+        self._retention = retention
+        self.undone_by: dict[int, int] = {}
+        """Of the changes that `records` has passed so far, those that are undone now."""
+        self.undos: dict[int, list[int]] = {}
+        """What each undo that it has passed reverted."""
+        self.partial_undos: list[Record] = []
+        """The undos of only some paths that it has passed, as far as they are in effect."""
 
-    def admit(self, books: Books, size: int, target: Location) -> str | None:
-        """Make room to keep `size` displaced bytes, or return why they cannot be kept."""
-        if not self.retention.keeps_anything:
-            return "this server keeps no history"
-        if size > self.retention.max_bytes:
-            return "what it replaced is larger than the history may be (HISTORY_MAX_BYTES)"
-        if size and (shortfall := self._shortfall(target)):
-            kept = self._kept_beside(target, books.header)
-            books.shrink_to(books.header.bytes - min(kept, shortfall))
-            if kept < shortfall:
-                return "the volume is nearly full"
-        return None
+    def records(self, *, run: str | None = None, since: int = 0, only_id: int = 0) -> Iterator[Record]:
+        """Newest first, with stubs for what was pruned."""
+        self.undone_by, self.undos, self.partial_undos = {}, {}, []
+        inside = inside_needle(self.tree.root)
+        if only_id:
+            wanted, since = [b'{"id":%d,' % only_id, *UNDO_NEEDLES], only_id
+        else:
+            wanted = [inside] if run is None else [field_needle("run", run), *UNDO_NEEDLES]
+        for record in self._visible(wanted, since, are_summarised=run is not None and not only_id):
+            if record.undoes:
+                self.undos[record.id] = record.undoes
+            if record.id not in self.undone_by:
+                self.undone_by.update(dict.fromkeys(set(record.undoes) - self.undone_by.keys(), record.id))
+                self.partial_undos += [record] if record.partly else []
+            if run in (None, record.run) and only_id in (0, record.id):
+                yield record
 
-    def trim(self, books: Books, newest: int) -> None:
-        limit = self.retention.max_bytes
-        if books.header.bytes > limit:
-            books.prune(lambda record, in_use: in_use > limit * PRUNE_TO and record.id != newest)
+    def changes(self, **filters: Any) -> Iterator[Record]:
+        return (record for record in self.records(**filters) if not record.is_stub)
 
-    def require_room(self, size: int, target: Location) -> None:
-        """Refuse what could not fit even without the history, before any of the history is given up for it."""
-        free, _ = self.volume.space(target)
-        if size > max(free, MAX_HEADROOM / 64) and size > free + self._kept_beside(target, self._lock.peek()):
-            raise VolumeFull
+    def change(self, change_id: int) -> Record:
+        record = next(self.changes(only_id=change_id), None)
+        if record is None:
+            raise self.not_found(f"with the id {change_id}")
+        return record
 
-    def give_way(self, job: Job) -> bool:
-        """Drop the older half of the history, because the volume is full. False if that would not help."""
-        with self.locked(job) as books:
-            tight = []
-            for mount in self.volume.mounts:
-                # A mount may be a single file, or closed to the server.
-                with suppress(OSError):
-                    tight += [mount] * bool(self._shortfall(mount))
-            if tight and not any(self._kept_beside(mount, books.header) for mount in tight):
-                return False
-            gave = books.shrink_to(books.header.bytes // 2)
-        if gave:
-            logger.warning("[History] The volume is full, so the oldest changes were dropped")
-        return gave
+    def not_found(self, what: str) -> NotFound:
+        if not self.is_kept:
+            return NotFound("No such change was found: this server keeps no history.")
+        return NotFound(f"No such change was found {what}. It may have been pruned: list_changes shows the rest.")
 
-    def tidy(self, *, thorough: bool = False) -> None:
-        """Finish what crashed processes left, and prune by age, size and free space."""
-        with self.locked(UNATTENDED) as books:
-            abandoned = self.staging.abandoned()
-            limit = min(self.retention.max_bytes, books.header.bytes - self._shortfall(()))
-            books.prune(lambda record, in_use: in_use > limit or self.retention.has_expired(record))
-            books.pruned |= thorough or self._deletion_failed
-        self.staging.discard(abandoned)
+    def mentioning(self, name: str, since: int) -> Iterator[Record]:
+        """At least those from `since` on that have this name in a path. Newest first."""
+        return self._visible([text_needle(name)[1:-1], b'"more":'], since)
 
-    def _delete_before(self, first: int) -> None:
-        """Never raises, since the change that pruned them may be made already."""
-        self._deletion_failed = False
-        try:
-            self.staging.discard(list(self.log.expired(first)))
-        except OSError as error:
-            self._deletion_failed = True
-            logger.warning("[History] Cannot remove old changes: %s", error.strerror)
+    def _visible(self, needles: Sequence[bytes], since: int, *, are_summarised: bool = False) -> Iterator[Record]:
+        root, job = self.tree.root, self.tree.job
+        inside, ends = inside_needle(root), boundaries(root)
+        end_needles = [*map(text_needle, ends)]
+        for line in self._catalog.lines([*needles, *end_needles], job, since=since, are_summarised=are_summarised):
+            job.checkpoint()
+            record = Record.decode(line) if inside in line or any(end in line for end in end_needles) else None
+            if record is None:
+                continue
+            if is_within(record.inside, root) and (record.run or not record.is_stub):
+                yield record.stub() if self._retention.has_expired(record) else record
+            if not set(record.folders).isdisjoint(ends):
+                return
 
-    def _kept_beside(self, target: Location, header: Header | None) -> int:
-        """The most that pruning can free there. A full mount inside the base gains nothing from the rest's history."""
-        state = self.volume.state_beside(target)
-        if len(state) == 1:
-            return header.bytes if header else 0
-        with self.volume.own_cursor() as cursor:
-            info = cursor.info((*state, HISTORY))
-            return trees.survey(cursor, (*state, HISTORY), info).size if info else 0
+    def edits(self, record: Record) -> list[Edit]:
+        stored = record.edits
+        if record.more:
+            kept = None if record.lost else self.tree.kept(in_pack(record.more, record.pack))
+            if kept is None:
+                raise NotFound(f"The list of what change {record.id} did is no longer kept.")
+            with kept.open(()) as file:
+                self.tree.job.reserve(PARSED_GROWTH * file.size)
+                stored = json.loads(file.read(0, file.size))
+        edits = [Edit.decode(fields, record.pack) for fields in stored]
+        if record.workspace == self.tree.root:
+            return edits
+        for edit in edits:
+            edit.old = edit.old and self._from_root(record, edit.old)
+            edit.new = edit.new and self._from_root(record, edit.new)
+        # What is left with no path is the workspace's own folder, or one above it.
+        return [edit for edit in edits if edit.path]
 
-    def _shortfall(self, target: Location) -> int:
-        """The history leaves some room free, for the session file and for other programs."""
-        free, total = self.volume.space(target)
-        return max(0, min(MAX_HEADROOM, total // 20) - free)
+    def paths(self, record: Record, *, whole: bool = True) -> list[tuple[Location, ...]]:
+        """For each edit that a caller would count, its path, or both of a move. Unless `whole`, only the first few."""
+        if record.more and whole and not record.lost:
+            edits = self.edits(record)
+            shown = [edit for edit in edits if not edit.implied] or edits
+            return [tuple(edit.paths) if edit.moved else (edit.path,) for edit in shown]
+        stored = [fields for fields in record.edits if "implied" not in fields] or record.edits
+        ends = (("old", "new") if "moved" in fields else ("new" if "new" in fields else "old",) for fields in stored)
+        return [
+            tuple(self._from_root(record, split(fields[end])) for end in names)
+            for fields, names in zip(stored, ends, strict=True)
+        ]
+
+    def touches(self, record: Record, locations: Sequence[Location]) -> bool:
+        """Whether it changed anything at, below or around one of them."""
+        inside = record.inside[len(self.tree.root) :]
+        if any(is_within(inside, location) for location in locations):
+            return True
+        if not any(is_within(location, inside) for location in locations):
+            return False
+        paths = (path for ends in self.paths(record) for path in ends)
+        return any(is_within(path, other) or is_within(other, path) for path in paths for other in locations)
+
+    def _from_root(self, record: Record, path: Location) -> Location:
+        return (record.workspace + path)[len(self.tree.root) :]

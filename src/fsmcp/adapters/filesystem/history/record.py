@@ -1,62 +1,151 @@
-"""A change as the history stores it."""
+"""A change as the log stores it: one line of JSON. A reader ignores the fields that it does not know."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
 
-from fsmcp.adapters.filesystem.names import Location, is_within
-from fsmcp.adapters.filesystem.storage.job import UNATTENDED, Job
-from fsmcp.adapters.filesystem.storage.log import Log, segment_of
-from fsmcp.adapters.filesystem.storage.steps import Step
+from fsmcp.adapters.filesystem.names import Location, common_folder, split
+from fsmcp.adapters.filesystem.store.api import Kind
+from fsmcp.adapters.filesystem.store.versions import Edit, to_json
+
+MAX_INLINE_BYTES = 8192
+"""Longer lists of edits go to the change's pack, so that the log stays quick to search."""
+MAX_SHOWN_EDITS = 20
+UNDO_NEEDLES = (b'"undoes":[', b'"partly":[')
+
+_PATH_FIELDS = ("old", "new", "moved")
+_PLAIN_FIELDS = (
+    "caller",
+    "tool",
+    "size",
+    "lost",
+    "pack",
+    "session",
+    "request",
+    "began",
+    "outcome",
+    "partly",
+    "holders",
+)
 
 
 @dataclass(slots=True)
 class Record:
+    """One change. A record with no tool is a stub: what stays of a pruned change, or the making of a workspace."""
+
     id: int
     time: float
-    caller: str
-    tool: str
-    steps: list[Step]
+    inside: Location
+    """The deepest folder that holds all of its paths, from the base. Only a workspace at or above it sees it."""
+    run: str = ""
+    caller: str = ""
+    tool: str = ""
+    workspace: Location = ()
+    """The one that made it, and whose share it counts against. Its edits' paths count from there."""
+    folders: list[str] = field(default_factory=list)
+    """Those that it made, moved or removed. A workspace at or below one of them sees nothing older."""
     size: int = 0
-    """Bytes of displaced content that are kept."""
-    undoes: int | None = None
-    lost: str | None = None
+    """The bytes that it keeps."""
+    holders: list[str] = field(default_factory=list)
+    """Where they lie, if not all with the rest of the state."""
+    lost: str = ""
     """Why it cannot be undone, if so."""
+    undoes: list[int] = field(default_factory=list)
+    partly: list[int] = field(default_factory=list)
+    """The changes of which it reverts only some paths."""
+    session: str = ""
+    request: str = ""
+    began: float = 0
+    outcome: str = ""
+    """What its caller was told, for a retry to be told too."""
+    pack: str = ""
+    edits: list[dict[str, Any]] = field(default_factory=list)
+    """As stored. With `more`, only the first few, and only their paths."""
+    more: str = ""
+    """The reference to all of its edits, if they are too many for the line."""
+    count: int = 0
+    """How many edits a caller would count."""
 
     @property
-    def places(self) -> list[Location]:
-        return list(dict.fromkeys(place for step in self.steps for place in step.places))
+    def is_stub(self) -> bool:
+        return not self.tool
 
-    def lies_in(self, root: Location) -> bool:
-        return all(place != root and is_within(place, root) for place in self.places)
+    @property
+    def is_undo(self) -> bool:
+        return bool(self.undoes or self.partly)
 
-    def touches(self, location: Location) -> bool:
-        return any(is_within(place, location) or is_within(location, place) for place in self.places)
+    def stub(self) -> "Record":
+        return Record(self.id, self.time, self.inside, self.run, folders=self.folders)
+
+    def set_edits(self, edits: list[Edit], keep: Callable[[bytes], str] | None, *, inline: bool = False) -> None:
+        """`keep` stores what is too long for the line. Without it that is dropped, unless all is to stay `inline`."""
+        shown = [edit for edit in edits if not edit.implied] or edits
+        if shown:
+            self.inside = self.workspace + common_folder([path for edit in shown for path in edit.paths])
+        self.count = len(shown)
+        folders = {path for edit in edits if _is_folder(edit) for path in edit.paths}
+        self.folders = [_text(self.workspace + path) for path in sorted(folders) if path[:-1] not in folders]
+        self.edits = [edit.encode() for edit in edits]
+        encoded = to_json(self.edits) if len(edits) > 1 and not inline else ""
+        if len(encoded) > MAX_INLINE_BYTES:
+            self.more = keep(encoded.encode()) if keep else "-"
+            self.edits, size = [], 0
+            for edit in shown[:MAX_SHOWN_EDITS]:
+                if size <= MAX_INLINE_BYTES:
+                    self.edits.append({key: value for key, value in edit.encode().items() if key in _PATH_FIELDS})
+                    size += len(to_json(self.edits[-1]))
 
     def encode(self) -> bytes:
-        fields = {name: getattr(self, name) for name in self.__slots__} | {"steps": [s.to_record() for s in self.steps]}
-        # Not orjson, which refuses the names that are not UTF-8.
-        return json.dumps(fields, separators=(",", ":")).encode()
+        fields = {"id": self.id, "in": _text(self.inside) + "/", "run": self.run, "time": self.time}
+        for name in ("folders", "undoes", *_PLAIN_FIELDS, "more", "count", "edits"):
+            if value := getattr(self, name):
+                fields[name] = value
+        if self.workspace:
+            fields["workspace"] = "/".join(self.workspace)
+        return to_json(fields).encode()
 
     @classmethod
     def decode(cls, line: bytes) -> Self | None:
-        with suppress(ValueError, TypeError, KeyError):
+        """None for a line that a crash left broken."""
+        try:
             fields = json.loads(line)
-            return cls(**fields | {"steps": [Step.from_record(step) for step in fields["steps"]]})
-        return None
+            known = {name: value for name, value in fields.items() if name in _FIELDS}
+            known["inside"], known["workspace"] = split(fields["in"][1:-1]), split(fields.get("workspace", ""))
+            return cls(**known)
+        except (ValueError, TypeError, KeyError, AttributeError):
+            return None
 
 
-def read_records(log: Log, ids: range, root: Location = (), job: Job = UNATTENDED) -> Iterator[tuple[Record, int]]:
-    """In the order of `ids`, each with the bytes that it takes. Most that lie outside `root` are skipped unparsed."""
-    if not ids:
-        return
-    hint = json.dumps("/".join((*root, ""))).encode()[:-1] if root else b""
-    for segment in range(segment_of(ids[0]), segment_of(ids[-1]) + ids.step, ids.step):
-        for lines in log.read(segment, job, backwards=ids.step < 0):
-            job.checkpoint()
-            for line in lines.split(b"\n")[:: ids.step] if hint in lines else ():
-                number = line[6 : line.find(b",")]
-                if hint in line and number.isdigit() and int(number) in ids and (record := Record.decode(line)):
-                    yield record, len(line) + record.size
+_FIELDS = frozenset(Record.__slots__)
+
+
+def _is_folder(edit: Edit) -> bool:
+    version = edit.after or edit.before
+    return version is not None and version.kind is Kind.FOLDER
+
+
+def _text(location: Location) -> str:
+    return "".join(f"/{name}" for name in location)
+
+
+def boundaries(root: Location) -> list[str]:
+    """The entries of `Record.folders` that end what a workspace can see."""
+    return [_text(root[:depth]) for depth in range(1, len(root) + 1)]
+
+
+def birth(change_id: int, time: float, folder: Location) -> Record:
+    return Record(change_id, time, folder[:-1], folders=[_text(folder)])
+
+
+def inside_needle(root: Location) -> bytes:
+    """Bytes that the line of every change inside `root` holds. Needles spare parsing the other lines."""
+    return b'"in":' + to_json(_text(root) + "/").encode()[:-1]
+
+
+def field_needle(name: str, value: str) -> bytes:
+    return f'"{name}":{to_json(value)}'.encode()
+
+
+def text_needle(value: str) -> bytes:
+    return to_json(value).encode()

@@ -2,11 +2,10 @@
 
 from collections.abc import Generator
 
-from fsmcp.adapters.filesystem.errors import is_gone
+from fsmcp.adapters.filesystem.errors import NoPermission, NotFound, WrongKind
 from fsmcp.adapters.filesystem.names import Location
 from fsmcp.adapters.filesystem.search.selection import Selection
-from fsmcp.adapters.filesystem.storage.files import File
-from fsmcp.adapters.filesystem.storage.skim import Skimmer
+from fsmcp.adapters.filesystem.store.api import File, Prefilter
 from fsmcp.adapters.filesystem.text.encoding import WIDE_MARKS
 from fsmcp.adapters.filesystem.text.media import PDF_MAGIC, documents_among
 from fsmcp.adapters.filesystem.text.needles import Needles
@@ -14,22 +13,24 @@ from fsmcp.adapters.filesystem.text.needles import Needles
 
 def candidates(selection: Selection, needles: Needles) -> Generator[tuple[Location, File], None, None]:
     workspace, seen = selection.workspace, 0
+    tree = workspace.tree
     # The bytes of documents and of UTF-16 say nothing of their text, so those are always opened.
-    skimmer = Skimmer(workspace.cursor, needles.allow, span=needles.longest, starts=(*WIDE_MARKS, PDF_MAGIC))
+    prefilter = Prefilter(needles.allow, needles.longest, (*WIDE_MARKS, PDF_MAGIC))
     for folder, names in selection.files():
-        workspace.call.progress(seen := seen + len(names), None, "files searched")
+        seen += len(names)
+        workspace.call.progress(seen, None, "files searched")
         if needles and len(folder) >= len(selection.top):
-            names = sorted({*skimmer.pick(folder, names), *documents_among(names)})
+            names = sorted({*tree.pick(folder, names, prefilter), *documents_among(names)})
         for name in names:
             location = (*folder, name)
-            workspace.subject = workspace.show(location)
             try:
-                file = workspace.cursor.open(location)
-            except OSError as error:
-                if isinstance(error, PermissionError) and location != selection.top:
-                    selection.unreadable.append(location)
-                elif not is_gone(error):
+                file = tree.open(location)
+            except NoPermission:
+                if location == selection.top:
                     raise
+                selection.unreadable.append(location)
+            except (NotFound, WrongKind):
+                continue
             else:
                 with file:
                     yield location, file

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import stringzilla
 
 from fsmcp.adapters.filesystem.content.reader import TextReader
-from fsmcp.adapters.filesystem.storage.files import BLOCK_BYTES
+from fsmcp.adapters.filesystem.store.api import BLOCK_BYTES
 from fsmcp.adapters.filesystem.text.query import Query, next_character
 
 OVERLAP_BYTES = 64 * 1024
@@ -57,6 +57,36 @@ def matching_lines(reader: TextReader, query: Query, context: int = 0) -> Iterat
                     yield Line(told := number, _clipped(data, line_start, end, span[0]), True)
                 position, tell_until, number = end + 1, number + context, number + 1
         number, previous = first_number + stringzilla.count(raw, b"\n"), b"" if unfinished else raw
+
+
+class Count(NamedTuple):
+    """How often a query matches in one file."""
+
+    matches: int
+    lines: int
+
+
+def count_matches(reader: TextReader, query: Query) -> Iterator[Count]:
+    """One count, or none for a file with no match."""
+    matches = lines = 0
+    is_line_counted = False
+    for raw, continues, unfinished in _chunks(reader):
+        is_line_counted &= continues
+        if not query.needles.allow(raw):
+            is_line_counted &= unfinished
+            continue
+        data = _flat(reader, raw)
+        line_end = _line_end(data, 0) if is_line_counted else -1
+        for start, end, _ in query.replacements(data, []):
+            # Where pieces of a long line overlap, a match belongs to the one in which it is not cut.
+            if (continues and end <= OVERLAP_BYTES - 8) or (unfinished and end > len(data) - 4):
+                continue
+            matches += 1
+            if start > line_end:
+                lines, line_end = lines + 1, _line_end(data, start)
+        is_line_counted = unfinished and line_end >= 0
+    if matches:
+        yield Count(matches, lines)
 
 
 def _chunks(reader: TextReader) -> Iterator[_Chunk]:

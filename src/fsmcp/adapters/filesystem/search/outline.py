@@ -3,9 +3,9 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from fsmcp.adapters.filesystem.names import Location, shown
+from fsmcp.adapters.filesystem.names import Location, show, shown
 from fsmcp.adapters.filesystem.search.selection import Selection
-from fsmcp.adapters.filesystem.storage.trees import try_list
+from fsmcp.adapters.filesystem.store.walk import try_list
 
 MAX_DEPTH = 64
 """Clients refuse JSON that is nested much deeper."""
@@ -23,14 +23,14 @@ class Branch:
 
 
 def outline(selection: Selection, *, depth: int | None, limit: int, max_bytes: int) -> tuple[Branch, list[str]]:
-    cursor, top = selection.workspace.cursor, selection.top
+    tree, top = selection.workspace.tree, selection.top
     root, notes = Branch(), []
     queue: deque[tuple[Location, Branch]] = deque([(top, root)])
     entries, size, deepest = 0, 0, min(depth or MAX_DEPTH, MAX_DEPTH)
     while queue and len(queue[0][0]) - len(top) < deepest:
         folder, branch = queue.popleft()
         level = len(folder) - len(top)
-        if (listing := try_list(cursor, folder, selection.unreadable) if level else cursor.list(top)) is None:
+        if (listing := try_list(tree, folder, selection.unreadable) if level else tree.list(top)) is None:
             continue
         listing, ignored = selection.sift(folder, listing)
         names = sorted(listing.names() + ignored) if ignored else listing.names()
@@ -38,7 +38,7 @@ def outline(selection: Selection, *, depth: int | None, limit: int, max_bytes: i
         while (cost := _size(taken, level)) > max_bytes - size:
             taken = taken[: len(taken) * 9 // 10]
         entries, size = entries + len(taken), size + cost
-        cursor.job.reserve(size)
+        tree.job.reserve(size)
         branch.names, branch.omitted = taken if taken or not names else None, len(names) - len(taken)
         for name in ignored:
             branch.folders[name] = Branch(ignored=True)
@@ -47,7 +47,7 @@ def outline(selection: Selection, *, depth: int | None, limit: int, max_bytes: i
         if branch.omitted:
             more = ", or raise limit" if entries == limit else ", as a result may be no larger (MAX_READ_BYTES)"
             notes.append(
-                f"Cut at {entries:,} entries, on level {level + 1}, in {selection.workspace.show(folder)}. The levels "
+                f"Cut at {entries:,} entries, on level {level + 1}, in {show(folder)}. The levels "
                 f"above it are whole. For the rest, ask for a subfolder or pass excludePatterns{more}."
             )
             return root, notes

@@ -5,13 +5,13 @@ from typing import Self
 
 from fsmcp.adapters.filesystem.content.editable import EditableText
 from fsmcp.adapters.filesystem.content.reader import TextReader
-from fsmcp.adapters.filesystem.errors import FileError, NotText
-from fsmcp.adapters.filesystem.history.change import Change
-from fsmcp.adapters.filesystem.names import Location
+from fsmcp.adapters.filesystem.errors import FileError, NotText, VolumeFault
+from fsmcp.adapters.filesystem.names import Location, show
 from fsmcp.adapters.filesystem.search.candidates import candidates
 from fsmcp.adapters.filesystem.search.lines import matching_lines
 from fsmcp.adapters.filesystem.search.selection import Selection
-from fsmcp.adapters.filesystem.storage.files import File
+from fsmcp.adapters.filesystem.store.api import File
+from fsmcp.adapters.filesystem.store.transaction import Transaction
 from fsmcp.adapters.filesystem.text.diff import MAX_DIFF_BYTES
 from fsmcp.adapters.filesystem.text.media import binary_format
 from fsmcp.adapters.filesystem.text.query import Query
@@ -19,6 +19,8 @@ from fsmcp.adapters.filesystem.text.revision import check_count
 
 
 class Replacement:
+    """One query's replacements in the files of a selection, and the report of them."""
+
     def __init__(self, selection: Selection, query: Query, template: list[bytes | int]) -> None:
         self._selection = selection
         self._workspace = selection.workspace
@@ -32,9 +34,8 @@ class Replacement:
         self.diffs_are_whole = True
         self.matched_unchanged = False
 
-    def plan(self, change: Change | None) -> Self:
-        """Without a change it only reports. One file is in memory at a time."""
-        staged = []
+    def plan(self, transaction: Transaction) -> Self:
+        """One file is in memory at a time."""
         with closing(candidates(self._selection, self._query.needles)) as files:
             for location, file in files:
                 try:
@@ -46,14 +47,13 @@ class Replacement:
                     if self._query.needles or binary_format(location[-1]):
                         self._not_text.append(location)
                     continue
+                except VolumeFault:
+                    raise
                 except FileError as error:
-                    path = self._workspace.show(location)
+                    path = show(location)
                     raise FileError(f"Nothing was changed, because of {path}. {error} Or exclude that file.") from None
-                if change and text and stored is not None:
-                    staged.append((location, change.stage_bytes(location, stored), text.info))
-        if change:
-            for location, content, info in staged:
-                change.put(location, content, replace=True, unchanged=info)
+                if stored is not None and not transaction.is_dry:
+                    transaction.write(location, stored).partial = True
         return self
 
     def notes(self) -> list[str]:
@@ -65,7 +65,7 @@ class Replacement:
         return notes
 
     def _revise(self, location: Location, file: File) -> EditableText | None:
-        path = self._workspace.show(location)
+        path = show(location)
         if not binary_format(path) and not self._may_match(reader := TextReader(file.read, file.size, file.job, path)):
             # A wrong guess could be why nothing was found.
             self._guessed += [location] * (reader.encoding.guessed and not self._query.is_ascii)

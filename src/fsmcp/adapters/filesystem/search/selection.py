@@ -5,13 +5,12 @@ from contextlib import suppress
 
 from fsmcp.adapters.filesystem.content.reader import TextReader
 from fsmcp.adapters.filesystem.errors import FileError
-from fsmcp.adapters.filesystem.names import Location, counted
-from fsmcp.adapters.filesystem.storage import trees
-from fsmcp.adapters.filesystem.storage.cursor import Listing
-from fsmcp.adapters.filesystem.storage.files import Kind
+from fsmcp.adapters.filesystem.names import Location, counted, show
+from fsmcp.adapters.filesystem.store import walk
+from fsmcp.adapters.filesystem.store.api import Kind, Listing
 from fsmcp.adapters.filesystem.text.gitignore import MAX_GITIGNORE_BYTES, MAX_RULES_MEMORY, parse_gitignore
 from fsmcp.adapters.filesystem.text.globs import Globs
-from fsmcp.adapters.filesystem.workspace import Workspace
+from fsmcp.adapters.filesystem.workspace import Workspace, require_file
 
 GITIGNORE = ".gitignore"
 MAX_NAMED = 5
@@ -19,6 +18,8 @@ COMPILED_GROWTH = 50
 
 
 class Selection:
+    """A walk below one path, with the caller's patterns and, if asked, the rules of `.gitignore` applied."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -69,7 +70,7 @@ class Selection:
         return listing.without(set(ignored)), folders
 
     def walk(self) -> Iterator[tuple[Location, Listing]]:
-        for folder, listing in trees.walk(self.workspace.cursor, self.top, self.unreadable):
+        for folder, listing in walk.walk(self.workspace.tree, self.top, self.unreadable):
             taken, _ = self.sift(folder, listing)
             listing.folders = taken.folders
             yield folder, taken
@@ -77,8 +78,8 @@ class Selection:
     def files(self) -> Iterator[tuple[Location, list[str]]]:
         """Regular files, folder by folder. If the top is a file, that is the only one."""
         wanted = self._include
-        if (info := self.workspace.cursor.info(self.top)) and info.kind is not Kind.FOLDER:
-            self.workspace.require_file(self.top, info)
+        if (info := self.workspace.tree.info(self.top)) and info.kind is not Kind.FOLDER:
+            require_file(self.top, info)
             yield self.top[:-1], [self.top[-1]]
             return
         self._include_missed = bool(wanted)
@@ -107,15 +108,12 @@ class Selection:
 
     def some(self, locations: Sequence[Location], total: int = 0) -> str:
         more = ", ..." if max(total, len(locations)) > MAX_NAMED else ""
-        return ", ".join(map(self.workspace.show, locations[:MAX_NAMED])) + more
+        return ", ".join(map(show, locations[:MAX_NAMED])) + more
 
     def _from_top(self, pattern: str) -> str:
         """Results show paths from the workspace root, so callers copy that form. It must not exclude nothing."""
-        below_root = self.top[len(self.workspace.root) :]
-        if below_root and pattern.startswith(start := f"{self.workspace.show(self.top)}/"):
-            with suppress(NotADirectoryError):
-                if self.workspace.cursor.info((*self.top, below_root[0])) is None:
-                    return "/" + pattern.removeprefix(start)
+        if self.top and pattern.startswith(start := f"{show(self.top)}/"):
+            return pattern if self.workspace.tree.info((*self.top, self.top[0])) else "/" + pattern.removeprefix(start)
         return pattern
 
     def _ignored_among(self, folder: Location, names: list[str], *, are_folders: bool) -> list[str]:
@@ -129,7 +127,7 @@ class Selection:
         return sorted(name for name, ignored in verdicts.items() if ignored) if verdicts else []
 
     def _load_rules(self, folder: Location) -> None:
-        with suppress(OSError, FileError), self.workspace.cursor.open((*folder, GITIGNORE)) as file:
+        with suppress(FileError), self.workspace.tree.open((*folder, GITIGNORE)) as file:
             reader = TextReader(file.read, file.size, file.job, GITIGNORE)
             text = self._rules[folder] = reader.decode(next(reader.blocks(first=MAX_GITIGNORE_BYTES), b""))
             self._memory += len(text)
@@ -139,7 +137,7 @@ class Selection:
             self._rule_depths = sorted({*self._rule_depths, len(folder)})
 
     def _load_rules_above(self) -> None:
-        for depth in range(len(self.workspace.root), len(self.top)):
+        for depth in range(len(self.top)):
             self._load_rules(self.top[:depth])
             # Whoever asks for an ignored folder by name wants what is in it.
             if self._ignored_among(self.top[:depth], [self.top[depth]], are_folders=True):

@@ -13,6 +13,8 @@ from fsmcp.adapters.filesystem.text.revision import Revision
 MAX_DIFF_BYTES = 64 * 1024
 CONTEXT_LINES = 3
 
+_EMPTY_BLOB = "e69de29"
+
 
 class Diff(NamedTuple):
     """A diff to show, and how many lines the change adds and removes. The counts are whole even if it is clipped."""
@@ -48,6 +50,25 @@ def unified_diff(revision: Revision, path: str, max_bytes: int = MAX_DIFF_BYTES,
     return _diff(old, new, changes, _header(path, path), max_bytes)
 
 
+def git_header(old_path: str | None, new_path: str | None, *, is_empty: bool) -> str:
+    """The lines by which `patch` knows a move, and an empty file that is added or deleted."""
+    old, new = (_quoted(path or old_path or new_path or "") for path in (old_path, new_path))
+    lines = [f"diff --git {old} {new}"]
+    if old != new:
+        lines += f"rename from {old}", f"rename to {new}"
+    elif not old_path:
+        lines += ["new file mode 100644", f"index 0000000..{_EMPTY_BLOB}"][: 1 + is_empty]
+    elif not new_path:
+        lines += ["deleted file mode 100644", f"index {_EMPTY_BLOB}..0000000"][: 1 + is_empty]
+    return "\n".join([*lines, ""])
+
+
+def _quoted(path: str) -> str:
+    if re.search(r'[ "\x00-\x1f]', path):
+        return '"' + re.sub(r'["\\\x00-\x1f]', lambda found: f"\\{ord(found[0]):03o}", path) + '"'
+    return path
+
+
 def _header(old_path: str, new_path: str) -> bytes:
     return f"--- {_file_name(old_path)}\n+++ {_file_name(new_path)}\n".encode(errors="replace")
 
@@ -55,7 +76,7 @@ def _header(old_path: str, new_path: str) -> bytes:
 def _file_name(path: str) -> str:
     """As `patch` reads it: a tab ends a name with spaces, and odder names are quoted as in C."""
     if re.search(r'^[" ]| $|[\x00-\x1f]', path):
-        return '"' + re.sub(r'["\\\x00-\x1f]', lambda found: f"\\{ord(found[0]):03o}", path) + '"'
+        return _quoted(path)
     return path + "\t" if " " in path else path
 
 

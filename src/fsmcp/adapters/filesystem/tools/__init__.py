@@ -1,6 +1,16 @@
 """The tools: arguments in, text out."""
 
-from fsmcp.adapters.filesystem.tools import archives, changes, listing, moving, reading, searching, workspaces, writing
+from fsmcp.adapters.filesystem.tools import (
+    archives,
+    batches,
+    changes,
+    listing,
+    moving,
+    reading,
+    searching,
+    workspaces,
+    writing,
+)
 
 TOOLS = (
     reading.read_file,
@@ -21,9 +31,11 @@ TOOLS = (
     moving.move_file,
     moving.copy_file,
     moving.delete_file,
+    batches.batch_changes,
     archives.create_archive,
     archives.extract_archive,
     changes.list_changes,
+    changes.show_diff,
     changes.undo_change,
     workspaces.set_base_directory,
     workspaces.list_allowed_directories,

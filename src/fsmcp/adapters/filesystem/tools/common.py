@@ -1,20 +1,22 @@
 """Arguments and pieces of results that several tools share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from fsmcp.adapters.filesystem.history.record import Record
-from fsmcp.adapters.filesystem.workspace import Workspace
-from fsmcp.wrapper import Content
+from fsmcp.adapters.filesystem.workspace import Done, Workspace
+from fsmcp.wrapper import Arguments, Content
 
 DEFAULT_LIMIT = 2000
 MAX_COUNT = 2**31 - 1
+MAX_ID = 2**53 - 1
+MIN_SECONDS, MAX_SECONDS = -62135596800, 253402300799
+"""The years 1 to 9999. A file can have any time."""
 
 FilePath = Annotated[str, Field(description="The file, relative to the workspace.")]
-FolderPath = Annotated[str, Field(description="The folder, relative to the workspace. '.' is its root.")]
+FolderPath = Annotated[str, Field(description="The folder, relative to the workspace. Default: its root.")]
 AnyPath = Annotated[str, Field(description="The file or folder, relative to the workspace.")]
 Limit = Annotated[int, Field(ge=1, le=MAX_COUNT, description=f"The most entries to return. Default: {DEFAULT_LIMIT}.")]
 Excludes = Annotated[
@@ -27,20 +29,24 @@ EncodingName = Annotated[
 ]
 
 
+class FileArguments(Arguments):
+    """Also takes the names that models bring from other tool sets."""
+
+    aliases: ClassVar[Mapping[str, str]] = {"file_path": "path", "old_string": "oldText", "new_string": "newText"}
+
+
 def with_notes(text: str, notes: Sequence[str]) -> Content:
     """Notes start with a blank line, since some clients join text blocks with nothing between them."""
     return [text, "\n\n" + "\n".join(notes)] if notes else text
 
 
-def receipt(record: Record | None) -> str:
-    if record is None:
-        return "Nothing needed to change."
-    if record.lost:
-        return f"This is change {record.id}. It cannot be undone: {record.lost}."
-    return f"This is change {record.id}, which undo_change can revert."
+def report(done: Done) -> Content:
+    text = f"{done.summary} {done.receipt}"
+    return with_notes(f"{text}\n{done.detail}" if done.detail else text, done.notes)
 
 
 def timestamp(seconds: float) -> str:
+    seconds = min(max(seconds, MIN_SECONDS), MAX_SECONDS)
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 

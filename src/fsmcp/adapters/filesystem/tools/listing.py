@@ -8,14 +8,15 @@ import orjson
 from pydantic import Field
 
 from fsmcp.adapters.filesystem.errors import FileError
-from fsmcp.adapters.filesystem.names import Location, all_shown, counted, human_size, shown
+from fsmcp.adapters.filesystem.names import Location, all_shown, counted, human_size, show, shown
 from fsmcp.adapters.filesystem.search.outline import Branch, outline
 from fsmcp.adapters.filesystem.search.selection import Selection
-from fsmcp.adapters.filesystem.storage.files import Kind
+from fsmcp.adapters.filesystem.store.api import Kind
 from fsmcp.adapters.filesystem.tools.common import (
     DEFAULT_LIMIT,
     MAX_COUNT,
     Excludes,
+    FileArguments,
     FolderPath,
     IncludeIgnored,
     Limit,
@@ -23,14 +24,14 @@ from fsmcp.adapters.filesystem.tools.common import (
     with_notes,
 )
 from fsmcp.adapters.filesystem.workspace import Workspace
-from fsmcp.wrapper import Arguments, Content, Effect, tool
+from fsmcp.wrapper import Content, Effect, tool
 
 EMPTY = "The folder is empty."
 QUICK_FOLDER_BYTES = 128 * 1024
 
 
-class ListDirectory(Arguments):
-    path: FolderPath
+class ListDirectory(FileArguments):
+    path: FolderPath = "."
     offset: int = Field(0, ge=0, le=MAX_COUNT, description="How many entries to skip.")
     limit: Limit = DEFAULT_LIMIT
 
@@ -40,9 +41,9 @@ def list_directory(workspace: Workspace, args: ListDirectory) -> Content:
     """List one folder, in order of name, as [DIR] and [FILE] lines."""
     folder = workspace.find_folder(args.path)
     # A large one would be listed twice: begun on the loop, and then again on a thread.
-    if (info := workspace.cursor.info(folder)) and info.size > QUICK_FOLDER_BYTES:
+    if (info := workspace.tree.info(folder)) and info.size > QUICK_FOLDER_BYTES:
         workspace.call.will_block()
-    listing = workspace.cursor.list(folder)
+    listing = workspace.tree.list(folder)
     names = listing.names()
     page = names[args.offset : args.offset + args.limit]
     folders = {*listing.folders, *_links_to_folders(workspace, folder, set(listing.others).intersection(page))}
@@ -61,11 +62,11 @@ class ListDirectoryWithSizes(ListDirectory):
 def list_directory_with_sizes(workspace: Workspace, args: ListDirectoryWithSizes) -> Content:
     """List one folder with each file's size, and totals."""
     folder = workspace.find_folder(args.path)
-    listing = workspace.cursor.list(folder)
+    listing = workspace.tree.list(folder)
     names = listing.names()
     workspace.call.reserve(64 * len(names))
     folders = {*listing.folders, *_links_to_folders(workspace, folder, set(listing.others))}
-    sizes = workspace.cursor.sizes(folder, [name for name in names if name not in folders])
+    sizes = workspace.tree.sizes(folder, [name for name in names if name not in folders])
     if args.sort_by == "size":
         names.sort(key=lambda name: -sizes.get(name, -1))
     page = names[args.offset : args.offset + args.limit]
@@ -82,8 +83,8 @@ def list_directory_with_sizes(workspace: Workspace, args: ListDirectoryWithSizes
 def _links_to_folders(workspace: Workspace, folder: Location, names: set[str]) -> Iterator[str]:
     for name in names:
         workspace.call.checkpoint()
-        with suppress(FileError, OSError):
-            info = workspace.locate(workspace.show((*folder, name))).info
+        with suppress(FileError):
+            info = workspace.locate(show((*folder, name))).info
             if info and info.kind is Kind.FOLDER:
                 yield name
 
@@ -94,8 +95,8 @@ def _paging(offset: int, count: int, total: int) -> list[str]:
     return [f"Offset {offset} is past the end of {counted(total, 'entry', 'entries')}."] if total and not count else []
 
 
-class DirectoryTree(Arguments):
-    path: FolderPath
+class DirectoryTree(FileArguments):
+    path: FolderPath = "."
     depth: int | None = Field(
         None, ge=1, le=MAX_COUNT, description="How many levels to show. 1 is the folder's own entries."
     )
@@ -104,7 +105,6 @@ class DirectoryTree(Arguments):
 
 
 class Tree(DirectoryTree):
-    path: FolderPath = "."
     include_ignored: IncludeIgnored = False
 
 
@@ -113,7 +113,7 @@ def tree(workspace: Workspace, args: Tree) -> Content:
     """Show a folder and what is below it as compact indented text: the best first look at a project.
     Folders that git ignores are named but not entered."""
     root, notes = _outline(workspace, args, gitignore=not args.include_ignored)
-    title = workspace.show(workspace.find_folder(args.path))
+    title = show(workspace.find_folder(args.path))
     return with_notes("\n".join((f"{title}/", *_indented(root, "  "))), notes)
 
 

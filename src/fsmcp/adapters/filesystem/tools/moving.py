@@ -1,125 +1,133 @@
 """Tools that move, copy and delete."""
 
+from functools import partial
+from typing import NamedTuple
+
 from pydantic import Field
 
-from fsmcp.adapters.filesystem.errors import Conflict, Denied, is_full
-from fsmcp.adapters.filesystem.history.change import Change, require_movable
-from fsmcp.adapters.filesystem.names import Location, counted, is_within, shown
-from fsmcp.adapters.filesystem.storage import trees
-from fsmcp.adapters.filesystem.storage.files import Info, Kind
-from fsmcp.adapters.filesystem.tools.common import AnyPath, receipt
+from fsmcp.adapters.filesystem.errors import Conflict, Denied, VolumeFull
+from fsmcp.adapters.filesystem.history.recorder import Outcome
+from fsmcp.adapters.filesystem.names import Location, counted, is_within, show, shown
+from fsmcp.adapters.filesystem.store.api import Kind
+from fsmcp.adapters.filesystem.store.transaction import Transaction
+from fsmcp.adapters.filesystem.store.versions import Edit
+from fsmcp.adapters.filesystem.tools.common import AnyPath, FileArguments, report
 from fsmcp.adapters.filesystem.workspace import Workspace
-from fsmcp.wrapper import Arguments, Effect, tool
+from fsmcp.wrapper import Content, Effect, tool
 
 
-class Transfer(Arguments):
+class Transfer(FileArguments):
     source: AnyPath
     destination: str = Field(description="The full new path, including the name. Parent folders are made.")
     overwrite: bool = Field(False, description="Replace what is at the destination.")
 
 
+class Ends(NamedTuple):
+    """The same, from one step of a batch."""
+
+    source: str
+    destination: str
+    overwrite: bool
+
+
 @tool(Effect.CHANGES)
-def move_file(workspace: Workspace, args: Transfer) -> str:
+def move_file(workspace: Workspace, args: Transfer) -> Content:
     """Move or rename a file or folder. Nothing is replaced unless overwrite is set."""
+    return report(workspace.change(lambda change: plan_move(workspace, change, args)))
 
-    def plan(change: Change) -> str:
-        source, info, target = _ends(workspace, args, follow=False)
-        state_beside = workspace.services.volume.state_beside
-        if state_beside(source) == state_beside(target):
-            change.move(source, target, replace=args.overwrite)
-        else:
-            # Under the lock, so that nothing is written to the source between its copy and its removal.
-            change.lock()
-            _copy(change, source, info, target, replace=args.overwrite)
-            change.remove(source)
-        return f"Moved {workspace.show(source)} to {workspace.show(target)}."
 
-    summary, record = workspace.change(plan)
-    return f"{summary} {receipt(record)}"
+def plan_move(workspace: Workspace, transaction: Transaction, args: Transfer | Ends) -> Outcome:
+    source, target = _ends(workspace, args, follow=False)
+    transaction.put(target, transaction.take(source))
+    return Outcome(f"Moved {show(source)} to {show(target)}.")
 
 
 @tool(Effect.CHANGES)
-def copy_file(workspace: Workspace, args: Transfer) -> str:
+def copy_file(workspace: Workspace, args: Transfer) -> Content:
     """Copy a file or folder. Nothing is replaced unless overwrite is set."""
-
-    def plan(change: Change) -> str:
-        source, info, target = _ends(workspace, args, follow=True)
-        _copy(change, source, info, target, replace=args.overwrite)
-        return f"Copied {workspace.show(source)} to {workspace.show(target)}."
-
-    summary, record = workspace.change(plan)
-    return f"{summary} {receipt(record)}"
+    return report(workspace.change(lambda change: plan_copy(workspace, change, args)))
 
 
-def _ends(workspace: Workspace, args: Transfer, *, follow: bool) -> tuple[Location, Info, Location]:
-    target, present = workspace.locate(args.destination, follow=follow)
+def plan_copy(workspace: Workspace, transaction: Transaction, args: Transfer | Ends) -> Outcome:
+    source, target = _ends(workspace, args, follow=True)
+    transaction.copy(source, target)
+    return Outcome(f"Copied {show(source)} to {show(target)}.")
+
+
+def _ends(workspace: Workspace, args: Transfer | Ends, *, follow: bool) -> tuple[Location, Location]:
+    target, present = workspace.locate_new(args.destination, follow=follow)
     source, info = workspace.find(args.source, follow=follow)
-    path = workspace.show(target)
-    if source == workspace.root and not follow:
+    if not (source or follow):
         raise Denied("The workspace root cannot be moved. Name what is inside it.")
-    if present and present.identity == info.identity:
+    if present and present.is_same(info):
         raise Conflict(f"The source and the destination are the same {info.kind}. Choose another destination.")
     if present and present.kind is not Kind.FOLDER and args.destination.endswith("/"):
         raise Conflict(
-            f"{shown(args.destination)} ends in '/', but {path} is a {present.kind}, not a folder. "
+            f"{shown(args.destination)} ends in '/', but {show(target)} is a {present.kind}, not a folder. "
             "Give the full new path, including the name."
         )
     is_folder = present.kind is Kind.FOLDER if present else args.destination.endswith("/")
     if is_folder and (info.kind is not Kind.FOLDER or (present and not args.overwrite)):
-        inside = workspace.show((*target, *source[-1:]))
         state = "already exists, and is" if present else "is"
         raise Conflict(
-            f"{shown(args.destination)} {state} a folder. To put the source in it, give the destination {inside}."
+            f"{shown(args.destination)} {state} a folder. "
+            f"To put the source in it, give the destination {show((*target, *source[-1:]))}."
         )
     if present and not args.overwrite:
-        raise Conflict(f"{path} already exists. Choose another name, or pass overwrite: true.")
+        raise Conflict(f"{show(target)} already exists. Choose another name, or pass overwrite: true.")
     if is_within(target, source) or is_within(source, target):
-        raise Conflict(f"{workspace.show(source)} and {path} lie one inside the other. Choose another destination.")
-    workspace.subject = f"{args.source} or {args.destination}"
-    return source, info, target
+        raise Conflict(f"{show(source)} and {show(target)} lie one inside the other. Choose another destination.")
+    if present and info.kind is Kind.FOLDER and not is_folder:
+        raise Conflict(
+            f"{show(target)} is a {present.kind}, and a folder cannot replace it. "
+            "Give the full new path, including the name."
+        )
+    return source, target
 
 
-def _copy(change: Change, source: Location, info: Info, target: Location, *, replace: bool) -> None:
-    size = trees.survey(change.cursor, source, info).size
-    staged = change.stage(target, size)
-    trees.copy(change.cursor, source, change.own, staged, change.sealer, size)
-    change.put(target, staged, replace=replace)
-
-
-class DeleteFile(Arguments):
+class DeleteFile(FileArguments):
     path: AnyPath
     recursive: bool = Field(False, description="Needed for a folder that is not empty.")
+    force: bool = Field(False, description="On a full volume, delete even if that cannot be undone.")
 
 
 @tool(Effect.CHANGES, idempotent=True)
-def delete_file(workspace: Workspace, args: DeleteFile) -> str:
+def delete_file(workspace: Workspace, args: DeleteFile) -> Content:
     """Delete a file or folder. undo_change can bring it back."""
-    location, info = workspace.find(args.path, follow=False)
-    path = workspace.show(location)
-
-    def check(present: Info) -> None:
-        require_movable(workspace.services.volume, workspace.root, location, present)
-        if present.kind is Kind.FOLDER and not args.recursive and next(workspace.cursor.batches(location)).names():
-            raise Conflict(f"The folder {path} is not empty. To delete all that it holds, pass recursive: true.")
-
-    def plan(change: Change) -> int:
-        # Measured before the lock is taken, since a large tree takes a while.
-        files = change.survey(location, info).files
-        check(change.look(location) or info)
-        change.remove(location)
-        return files
-
-    check(info)
     try:
-        files, record = workspace.change(plan)
-    except OSError as error:
-        if not is_full(error):
-            raise
-        # There is no room even to record it, and deleting must always make room.
-        workspace.call.commit()
-        trees.remove(workspace.cursor, location)
-        workspace.cursor.sync(location[:-1])
-        workspace.log([location], None)
-        return f"Deleted {path}. It cannot be undone: the volume is full."
-    held = f", which held {counted(files, 'file')}" if info.kind is Kind.FOLDER else ""
-    return f"Deleted {path}{held}. {receipt(record)}"
+        plan = partial(plan_delete, workspace, path=args.path, recursive=args.recursive)
+        return report(workspace.change(plan, force=args.force, frees=True))
+    except VolumeFull:
+        is_kept = workspace.history.is_kept
+        if is_kept and not args.force:
+            advice = "There is no room even to keep this for undo. To delete it for good, pass force: true."
+            raise VolumeFull(advice=advice) from None
+    # There is no room even to record it, and deleting must always make room.
+    location = _deletable(workspace, args.path, args.recursive)
+    workspace.call.commit()
+    workspace.own_tree.erase(location)
+    workspace.recorder.log([location], None)
+    return f"Deleted {show(location)}." + (" It cannot be undone: the volume is full." if is_kept else "")
+
+
+def plan_delete(workspace: Workspace, transaction: Transaction, path: str, *, recursive: bool) -> Outcome:
+    location = _deletable(workspace, path, recursive)
+    is_folder = transaction.existing(location).info.kind is Kind.FOLDER
+    if is_folder and not recursive:
+        transaction.watch(location)
+    transaction.take(location)
+
+    def summary(edits: list[Edit]) -> str:
+        files = sum(edit.before.files for edit in edits if edit.before)
+        return f"Deleted {show(location)}, which held {counted(files, 'file')}."
+
+    return Outcome(summary if is_folder else f"Deleted {show(location)}.")
+
+
+def _deletable(workspace: Workspace, path: str, recursive: bool) -> Location:
+    location, info = workspace.find(path, follow=False)
+    if not location:
+        raise Denied("The workspace root cannot be deleted. Name what is inside it.")
+    if info.kind is Kind.FOLDER and not recursive and not workspace.tree.holds_nothing(location):
+        raise Conflict(f"The folder {show(location)} is not empty. To delete all that it holds, pass recursive: true.")
+    return location

@@ -10,14 +10,25 @@ from pydantic import Field, model_validator
 
 from fsmcp.adapters.filesystem.content import ranges
 from fsmcp.adapters.filesystem.content.reader import HEAD_BYTES, TextReader
-from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
-from fsmcp.adapters.filesystem.names import Location, human_size, shown
-from fsmcp.adapters.filesystem.storage import trees
-from fsmcp.adapters.filesystem.storage.files import Kind
+from fsmcp.adapters.filesystem.errors import Conflict, FileError, NoPermission, NotText, TooLarge
+from fsmcp.adapters.filesystem.history.past import Past
+from fsmcp.adapters.filesystem.history.reads import fingerprint
+from fsmcp.adapters.filesystem.names import Location, human_size, show, shown
+from fsmcp.adapters.filesystem.store import walk
+from fsmcp.adapters.filesystem.store.api import File, Kind
 from fsmcp.adapters.filesystem.text.media import PICTURE_TYPES, binary_format, content_type, file_uri, mime_type
-from fsmcp.adapters.filesystem.tools.common import MAX_COUNT, AnyPath, EncodingName, FilePath, timestamp, with_notes
+from fsmcp.adapters.filesystem.tools.common import (
+    MAX_COUNT,
+    MAX_ID,
+    AnyPath,
+    EncodingName,
+    FileArguments,
+    FilePath,
+    timestamp,
+    with_notes,
+)
 from fsmcp.adapters.filesystem.workspace import Workspace
-from fsmcp.wrapper import Arguments, Content, Effect, tool
+from fsmcp.wrapper import Content, Effect, tool
 
 MAX_PATHS = 2000
 QUICK_PATHS = 100
@@ -25,7 +36,7 @@ QUICK_PATHS = 100
 Count = Annotated[int | None, Field(ge=0, le=MAX_COUNT)]
 
 
-class ReadFile(Arguments):
+class ReadFile(FileArguments):
     path: FilePath
     head: Count = Field(None, description="Only this many lines from the start.")
     tail: Count = Field(None, description="Only this many lines from the end.")
@@ -33,6 +44,9 @@ class ReadFile(Arguments):
     limit: Count = Field(None, description="How many lines to return from offset.")
     line_numbers: bool = Field(False, description="Put its number and a tab before each line.")
     encoding: EncodingName = None
+    before: int | None = Field(
+        None, ge=1, le=MAX_ID, description="A change's id: the file as it was just before that change."
+    )
 
     @model_validator(mode="after")
     def _one_range(self) -> Self:
@@ -45,8 +59,10 @@ class ReadFile(Arguments):
 def read_file(workspace: Workspace, args: ReadFile) -> Content:
     """Read a text file, whole or a range of its lines. PDF, DOCX, XLSX and PPTX files come back as text.
     For a large file use head, tail, or offset and limit."""
-    location, most = workspace.find_file(args.path), workspace.settings.max_read_bytes
-    with workspace.cursor.open(location) as file:
+    most = workspace.settings.max_read_bytes
+    location, file = _old_version(workspace, args.path, args.before) if args.before else _present(workspace, args.path)
+    with file:
+        seen = "" if args.before else fingerprint(file)
         reader = workspace.read_text(file, location, args.encoding)
         first, count = args.offset or 1, args.limit if args.head is None else args.head
         if args.tail is not None:
@@ -61,7 +77,22 @@ def read_file(workspace: Workspace, args: ReadFile) -> Content:
         notes = reader.notes()
         if not piece and first > 1 and count != 0:
             notes.append(f"There is no line {first:,}: the last is {ranges.count_lines(reader):,}.")
-        return with_notes(text, notes)
+    if seen:
+        workspace.reads.note(location, seen)
+    return with_notes(text, notes)
+
+
+def _present(workspace: Workspace, path: str) -> tuple[Location, File]:
+    location = workspace.find_file(path)
+    return location, workspace.tree.open(location)
+
+
+def _old_version(workspace: Workspace, path: str, change_id: int) -> tuple[Location, File]:
+    workspace.call.will_block()
+    record, location = workspace.history.change(change_id), workspace.former_locations(path)[-1]
+    if not location:
+        raise Conflict("The workspace root is a directory, not a file. Name a file in it.")
+    return location, Past(workspace.history, change_id).file_before(location, record)
 
 
 read_text_file = replace(read_file, name="read_text_file", description="The same as read_file.")
@@ -78,7 +109,7 @@ def _numbered(reader: TextReader, text: str, first: int | None, most: int) -> st
     return mark.join(f"{number}\t{line}" for number, line in lines) + mark * text.endswith(mark)
 
 
-class ReadMultipleFiles(Arguments):
+class ReadMultipleFiles(FileArguments):
     paths: list[str] = Field(min_length=1, max_length=MAX_PATHS, description="The files, relative to the workspace.")
 
 
@@ -88,24 +119,27 @@ def read_multiple_files(workspace: Workspace, args: ReadMultipleFiles) -> Conten
     sections, notes, used, most = [], [], 0, workspace.settings.max_read_bytes
     if len(args.paths) > QUICK_PATHS:
         workspace.call.will_block()
+    read = []
     # A workspace that is refused or gone fails the call, not each path.
     workspace.find_folder(".")
     for path in args.paths:
         try:
             location = workspace.find_file(path)
-            with workspace.cursor.open(location) as file:
-                reader = workspace.read_text(file, location)
+            with workspace.tree.open(location) as file:
+                seen, reader = fingerprint(file), workspace.read_text(file, location)
                 if most >= reader.size > most - used or used + len(piece := ranges.all_lines(reader, most)) > most:
                     raise TooLarge("It does not fit in this result (MAX_READ_BYTES). Read it in another call.")
                 workspace.call.reserve(used := used + len(piece))
                 sections.append(f"{reader.path}:\n{reader.decode(piece)}\n")
                 notes += reader.notes()
-        except (FileError, OSError) as error:
-            sections.append(f"{shown(path[:500])}: Error: {str(workspace.explain(error))[:1000]}\n")
+            read.append((location, seen))
+        except FileError as error:
+            sections.append(f"{shown(path[:500])}: Error: {str(error)[:1000]}\n")
+    workspace.reads.note_all(read)
     return with_notes("\n---\n".join(sections), notes)
 
 
-class ReadMediaFile(Arguments):
+class ReadMediaFile(FileArguments):
     path: FilePath
     page: int | None = Field(None, ge=1, le=MAX_COUNT, description="Show this page of a PDF as an image.")
 
@@ -113,17 +147,22 @@ class ReadMediaFile(Arguments):
 @tool(Effect.READS)
 def read_media_file(workspace: Workspace, args: ReadMediaFile) -> Content:
     """Read an image or audio file, or any other file as base64. Up to 16 MiB."""
-    location = workspace.find_file(args.path)
-    path = workspace.show(location)
-    with workspace.cursor.open(location) as file:
-        kind = content_type(location[-1], file.read(0, HEAD_BYTES))
-        if kind in PICTURE_TYPES or (args.page and kind == "application/pdf"):
-            picture = workspace.services.documents.picture(file, path, args.page)
-            image = ImageContent(data=base64.b64encode(picture.data).decode(), mime_type=picture.mime_type)
-            return [image, TextContent(text=f"{path} {picture.note}")] if picture.note else [image]
-    if args.page:
+    location, file = _present(workspace, args.path)
+    with file:
+        seen, content = fingerprint(file), _media(workspace, file, location, args.page)
+    workspace.reads.note(location, seen)
+    return content
+
+
+def _media(workspace: Workspace, file: File, location: Location, page: int | None) -> Content:
+    path, kind = show(location), content_type(location[-1], file.read(0, HEAD_BYTES))
+    if kind in PICTURE_TYPES or (page and kind == "application/pdf"):
+        picture = workspace.services.documents.picture(file, path, page)
+        image = ImageContent(data=base64.b64encode(picture.data).decode(), mime_type=picture.mime_type)
+        return [image, TextContent(text=f"{path} {picture.note}")] if picture.note else [image]
+    if page:
         raise FileError(f"{path} is {kind}, and only a PDF's pages can be shown. Leave out page, or use read_file.")
-    data = base64.b64encode(workspace.read_bytes(location)).decode()
+    data = base64.b64encode(workspace.read_bytes(file, location)).decode()
     if kind.startswith("audio/"):
         return [AudioContent(data=data, mime_type=kind)]
     resource = EmbeddedResource(resource=BlobResourceContents(uri=file_uri(path), mime_type=kind, blob=data))
@@ -133,7 +172,7 @@ def read_media_file(workspace: Workspace, args: ReadMediaFile) -> Content:
     return [resource]
 
 
-class GetFileInfo(Arguments):
+class GetFileInfo(FileArguments):
     path: AnyPath
 
 
@@ -141,19 +180,17 @@ class GetFileInfo(Arguments):
 def get_file_info(workspace: Workspace, args: GetFileInfo) -> str:
     """Size, times, permissions and type. For text also its encoding and line count, and for a folder its total size."""
     location, info = workspace.find(args.path)
-    status = info.status
     facts: dict[str, object] = {
         "size": info.size,
-        # Python cannot ask Linux for a birth time, so there the older of the other two stands in.
-        "created": timestamp(getattr(status, "st_birthtime", min(status.st_ctime, status.st_mtime))),
-        "modified": timestamp(status.st_mtime),
-        "accessed": timestamp(status.st_atime),
+        "created": timestamp(info.created),
+        "modified": timestamp(info.modified_ns / 1e9),
+        "accessed": timestamp(info.accessed),
         "isDirectory": str(info.kind is Kind.FOLDER).lower(),
         "isFile": str(info.kind is Kind.FILE).lower(),
         "permissions": f"{info.permissions:03o}",
     }
     if info.kind is Kind.FOLDER:
-        _, size, files = trees.survey(workspace.cursor, location, info)
+        size, files, _ = walk.measure(workspace.tree, location)
         facts |= {
             "size": size,
             "mimeType": "inode/directory",
@@ -163,13 +200,13 @@ def get_file_info(workspace: Workspace, args: GetFileInfo) -> str:
     else:
         facts["mimeType"] = mime_type(location[-1])
         if info.kind is Kind.FILE and not binary_format(location[-1]):
-            with suppress(NotText, PermissionError):
+            with suppress(NotText, NoPermission):
                 facts |= _text_facts(workspace, location)
     return "\n".join(f"{key}: {value}" for key, value in facts.items())
 
 
 def _text_facts(workspace: Workspace, location: Location) -> dict[str, object]:
-    with workspace.cursor.open(location) as file:
-        reader = TextReader(file.read, file.size, workspace.call, workspace.show(location))
+    with workspace.tree.open(location) as file:
+        reader = TextReader(file.read, file.size, workspace.call, show(location))
         lines = ranges.count_lines(reader, learn_encoding=True)
     return {"mimeType": mime_type(location[-1], "text/plain"), "encoding": reader.encoding, "lines": lines}

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from fsmcp.adapters.filesystem.errors import Conflict, Denied, FileError, NotFound
 from fsmcp.adapters.filesystem.names import Location, canonical, has_other_spellings, shown
-from fsmcp.adapters.filesystem.storage.cursor import Cursor
-from fsmcp.adapters.filesystem.storage.files import Info, Kind
+from fsmcp.adapters.filesystem.store.api import Info, Kind, Tree
 
 MAX_LINKS = 40
 MAX_PATH_LENGTH = 16384
@@ -15,12 +14,16 @@ MAX_NAME_BYTES = 255
 
 
 class Place(NamedTuple):
+    """Where a path leads."""
+
     location: Location
     info: Info | None
-    """`None` if nothing is there yet."""
+    """None if nothing is there yet."""
 
 
 class Escape(Denied):
+    """The path leads out of the tree."""
+
     def __init__(self, path: str) -> None:
         super().__init__(
             f"Access denied: {shown(path)} leads outside the workspace. Give a path relative to the workspace, "
@@ -28,62 +31,72 @@ class Escape(Denied):
         )
 
 
-def resolve(cursor: Cursor, root: Location, path: str, *, follow: bool, bases: Sequence[Location] = ()) -> Place:
-    """`follow` is about the last name only. `bases` are the ways that an absolute path can spell the base."""
+def resolve(tree: Tree, path: str, *, follow: bool, spellings: Sequence[Location] = ()) -> Place:
+    """`follow` is about the last name only. `spellings` are the ways that an absolute path can name the root."""
     if len(path) > MAX_PATH_LENGTH:
         raise FileError(f"The path is over {MAX_PATH_LENGTH:,} characters long. Give a shorter one.")
     if "\0" in path:
         raise FileError("The path holds a NUL character, which no name can. Remove it.")
-    pending = _names(path, root, bases, path) if path.strip("/") else []
-    here, info, links = root, None, 0
+    pending = _names(path, spellings, path) if path.strip("/") else []
+    here: Location = ()
+    info, links = None, 0
     while pending:
         name = pending.pop()
         if name == "..":
-            if here == root:
+            if not here:
                 raise Escape(path)
             here, info = here[:-1], None
-            cursor.job.checkpoint()
+            tree.job.checkpoint()
             continue
-        name, info = _look_up(cursor, here, name)
+        name, info = _look_up(tree, here, name)
         if info is None:
             return Place((*here, *_new_names([name, *reversed(pending)], path)), None)
         if info.kind is Kind.LINK and (pending or follow):
-            if (links := links + 1) > MAX_LINKS:
+            links += 1
+            if links > MAX_LINKS:
                 raise FileError(f"{shown(path)} is a loop of symbolic links. Delete or replace the link.")
-            target = cursor.link_target((*here, name))
-            pending += _names(target, root, bases, path)
-            here, info = root if target.startswith("/") else here, None
+            target = tree.link_target((*here, name))
+            pending += _names(target, spellings, path)
+            here, info = () if target.startswith("/") else here, None
         elif pending and info.kind is not Kind.FOLDER:
             raise Conflict(f"{shown(path)} cannot exist: {shown(name)} is a {info.kind}, not a folder.")
         else:
             here += (name,)
-    return Place(here, info or cursor.info(here))
+    return Place(here, info or tree.info(here))
 
 
-def _names(text: str, root: Location, bases: Sequence[Location], path: str) -> list[str]:
+def below_root(path: str, spellings: Sequence[Location]) -> list[str] | None:
+    """The names of an absolute path that follow the root's own, or None if it does not start with those."""
+    names = [name for name in path.split("/") if name and name != "."]
+    for root in spellings:
+        if [*map(canonical, names[: len(root)])] == [*map(canonical, root)]:
+            return names[len(root) :]
+    return None
+
+
+def _names(text: str, spellings: Sequence[Location], path: str) -> list[str]:
     """In reverse, to be taken from the end."""
-    names = [name for name in text.split("/") if name and name != "."]
-    if text.startswith("/"):
-        for prefix in ((*base, *root) for base in bases):
-            if [*map(canonical, names[: len(prefix)])] == [*map(canonical, prefix)]:
-                return names[len(prefix) :][::-1]
+    if not text.startswith("/"):
+        return [name for name in reversed(text.split("/")) if name and name != "."]
+    names = below_root(text, spellings)
+    if names is None:
         raise Escape(path)
     return names[::-1]
 
 
-def _look_up(cursor: Cursor, folder: Location, name: str) -> tuple[str, Info | None]:
+def _look_up(tree: Tree, folder: Location, name: str) -> tuple[str, Info | None]:
     fits = len(name) <= MAX_NAME_BYTES // 4 or len(os.fsencode(name)) <= MAX_NAME_BYTES
-    info = cursor.info((*folder, name)) if fits else None
+    info = tree.info((*folder, name)) if fits else None
     if info is None and has_other_spellings(name):
         wanted = canonical(name)
         twins = [
             other
-            for batch in cursor.batches(folder)
+            for batch in tree.batches(folder)
             for other in batch.names()
             if not (other.isascii() and other.isprintable()) and canonical(other) == wanted
         ]
         if len(twins) == 1:
-            return twins[0], cursor.info((*folder, twins[0]))
+            return twins[0], tree.info((*folder, twins[0]))
     return name, info
 
 
