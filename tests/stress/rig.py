@@ -142,5 +142,5 @@ def descriptors(server):
 
 
 def leftovers(folder):
-    """What is staged there. A name with no dash is a running process's empty lock file."""
-    return sorted(path.name for path in Path(folder, ".fsmcp/staging").glob("*-*"))
+    """What is staged there."""
+    return sorted(path.name for path in Path(folder, ".fsmcp/staging").glob("*"))

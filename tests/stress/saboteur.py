@@ -12,21 +12,24 @@ import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import contextmanager
 
 CRASH = -1
 TOOLS, SESSIONS = 0, 1
 
 _THREADS = {TOOLS: ("tool", "transfer"), SESSIONS: ("uvloop", "asyncio")}
+_BY_LIBC = ("rename_new", "sync_file_system")
 _WRITES = ("write", "pwrite", "fsync", "fdatasync", "ftruncate", "utime")
-_WRITES += ("rename", "replace", "link", "unlink", "mkdir", "rmdir")
+_WRITES += ("rename", "replace", "link", "unlink", "mkdir", "rmdir", *_BY_LIBC)
 _READS = ("open", "stat", "pread", "scandir", "fstatvfs")
 _PR_SET_PDEATHSIG = 1
 
 
 class Orders(ctypes.Structure):
     _fields_ = [
-        (name, ctypes.c_int) for name in ("fault", "threads", "countdown", "repeats", "struck", "recovery_countdown")
+        (name, ctypes.c_int)
+        for name in ("fault", "threads", "countdown", "repeats", "struck", "recovery_countdown", "is_held")
     ]
 
     @classmethod
@@ -43,6 +46,15 @@ class Orders(ctypes.Structure):
             yield
         finally:
             self.countdown = 0
+
+    @contextmanager
+    def held_down(self):
+        """A server that crashes meanwhile starts again only afterwards."""
+        self.is_held = 1
+        try:
+            yield
+        finally:
+            self.is_held = 0
 
 
 def command(orders_path):
@@ -73,8 +85,8 @@ def _in_recovery():
     return frame is not None
 
 
-def _sabotage(orders, name):
-    real = getattr(os, name)
+def _sabotage(orders, name, module):
+    real = getattr(module, name)
 
     def call(*arguments, **options):
         if not _is_due(orders, name):
@@ -88,7 +100,7 @@ def _sabotage(orders, name):
             _drop_unsynced(arguments[0])
         raise OSError(orders.fault, os.strerror(orders.fault))
 
-    setattr(os, name, call)
+    setattr(module, name, call)
 
 
 def _drop_unsynced(descriptor):
@@ -103,6 +115,7 @@ def main():
     import fsmcp.adapters.filesystem.adapter
     import fsmcp.app
     import fsmcp.cli
+    from fsmcp.adapters.filesystem.store.posix import system
 
     orders = Orders.shared(sys.argv.pop(1))
     listener = socket.create_server(("127.0.0.1", 0))
@@ -111,10 +124,12 @@ def main():
         _, status = os.waitpid(child, 0)
         if os.waitstatus_to_exitcode(status) != -signal.SIGKILL:
             sys.exit(1)
+        while orders.is_held:
+            time.sleep(0.002)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     for name in _WRITES + _READS:
-        _sabotage(orders, name)
+        _sabotage(orders, name, system if name in _BY_LIBC else os)
     fsmcp.cli.main()
 
 

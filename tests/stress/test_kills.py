@@ -1,13 +1,16 @@
 """`kill -9` and power cuts at random moments, while agents work."""
 
 import itertools
+import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.stress.rig import SEED, Connection, leftovers, linux_only, report
-from tests.stress.volumes import small_disk
-from tests.support import STRESS, Server, snapshot
+from tests.stress.volumes import KINDS, small_disk
+from tests.support import STRESS, Server, change_id, snapshot
 
 pytestmark = linux_only
 
@@ -22,7 +25,7 @@ class Agent:
         self.server, self.workspace = server, f"agent{number}"
         self.chance = random.Random(f"{SEED} {number}")
         self.files = self.in_flight = {}
-        self.previous = None
+        self.previous = self.last_change = None
         self.sessions, self.checked = [], 0
         self.acknowledged = 0
         self.numbers = itertools.count()
@@ -47,19 +50,21 @@ class Agent:
     def _change(self, connection):
         tool, arguments, self.in_flight = self._choose()
         if tool == "PUT":
-            assert connection.send("PUT", f"/files/{arguments['path']}", arguments["content"].encode())[0] < 300
+            status, body = connection.send("PUT", f"/files/{arguments['path']}", arguments["content"].encode())
+            assert status < 300
+            self.last_change = json.loads(body)["change"]
         else:
-            connection.call(tool, **arguments)
+            self.last_change = change_id(connection.call(tool, **arguments))
         self.previous, self.files = self.files, self.in_flight
         self.acknowledged += 1
 
     def _choose(self):
         chance, files, number = self.chance, self.files, next(self.numbers)
         path, other = chance.sample(NAMES, 2)
-        text = f"<{number}> mark.\n" + f"{number}\n" * chance.choice([1, 100, 30_000])
-        kind = chance.choice(["write", "PUT", "append", "move", "copy", "delete", "replace", "undo"])
+        text = f"<{number}> mark.\n" + f"{number}\n" * chance.choice([1, 100, 100, 30_000, 150_000])
+        kind = chance.choice(["write", "PUT", "append", "move", "copy", "delete", "replace", "undo", "swap"])
         if kind == "undo" and self.previous is not None:
-            return "undo_change", {}, self.previous
+            return "undo_change", {"id": self.last_change}, self.previous
         if kind in ("write", "PUT", "undo") or path not in files:
             return "PUT" if kind == "PUT" else "write_file", {"path": path, "content": text}, files | {path: text}
         rest = {name: content for name, content in files.items() if name != path}
@@ -70,6 +75,12 @@ class Agent:
         if kind == "replace":
             marked = {name: content.replace("mark.", f"{number} mark.") for name, content in files.items()}
             return "replace_in_files", {"query": "mark.", "replacement": f"{number} mark."}, marked
+        if kind == "swap" and other in files:
+            moves = ((path, "aside"), (other, path), ("aside", other))
+            steps = [{"action": "move", "path": source, "destination": target} for source, target in moves]
+            steps.append({"action": "write", "path": other, "content": text})
+            return "batch_changes", {"changes": steps}, files | {path: files[other], other: text}
+        kind = "move" if kind == "swap" else kind
         arguments = {"source": path, "destination": other, "overwrite": True}
         return f"{kind}_file", arguments, (rest if kind == "move" else files) | {other: files[path]}
 
@@ -115,7 +126,7 @@ def survive(server, rounds, strike, recover):
         rounds=rounds,
         changes=sum(agent.acknowledged for agent in agents),
         sessions=sum(len(agent.sessions) for agent in agents),
-        reverted=server.log.count("which a crash cut short"),
+        finished=server.log.count("which a crash cut short"),
     )
 
 
@@ -124,9 +135,10 @@ def test_nothing_acknowledged_is_lost_to_kill_9(tmp_path):
         survive(server, 200 if STRESS else 3, server.kill, lambda: None)
 
 
-def test_nothing_acknowledged_is_lost_to_a_power_cut(tmp_path):
+@pytest.mark.parametrize("kind", KINDS)
+def test_nothing_acknowledged_is_lost_to_a_power_cut(tmp_path, kind):
     with (
-        small_disk(tmp_path / "image", tmp_path / "base", megabytes=512, inodes=20_000) as disk,
+        small_disk(tmp_path / "image", tmp_path / "base", megabytes=2048, inodes=40_000, kind=kind) as disk,
         Server(disk.path, MAX_SESSIONS=100_000, HISTORY_MAX_BYTES=2**27) as server,
     ):
         survive(server, 40 if STRESS else 2, disk.cut_power, disk.power_on)

@@ -13,16 +13,18 @@ from tests.support import need
 
 FIFREEZE, FITHAW, SHUTDOWN = 0xC0045877, 0xC0045878, 0x8004587D
 WITHOUT_FLUSHING = 2
+LEAST_MEGABYTES = {"ext4": 0, "xfs": 300, "btrfs": 256}
+KINDS = list(LEAST_MEGABYTES)
 
 
 class Disk:
-    """An ext4 file system in a file."""
+    """A file system in a file."""
 
-    def __init__(self, image, path):
-        self.image, self.path = image, path
+    def __init__(self, image, path, options):
+        self.image, self.path, self.options = image, path, options
 
     def mount(self):
-        command = [need("mount"), "-o", "loop", self.image, self.path]
+        command = [need("mount"), "-o", ",".join(["loop", *self.options]), self.image, self.path]
         return subprocess.run(command, capture_output=True, text=True)
 
     def unmount(self, *options):
@@ -71,18 +73,20 @@ def until_full():
 
 
 @contextmanager
-def small_disk(image, path, megabytes=32, inodes=2048):
+def small_disk(image, path, megabytes=32, inodes=2048, kind="ext4", options=()):
     if os.geteuid():
         pytest.skip("only root can mount a file system")
     path.mkdir(parents=True, exist_ok=True)
     with open(image, "wb") as file:
-        file.truncate(megabytes * 2**20)
-    subprocess.run([need("mkfs.ext4"), "-q", "-m", "0", "-b", "4096", "-N", str(inodes), image], check=True)
-    disk = Disk(image, path)
+        file.truncate(max(megabytes, LEAST_MEGABYTES[kind]) * 2**20)
+    layout = ["-m", "0", "-b", "4096", "-N", str(inodes)] if kind == "ext4" else []
+    subprocess.run([need(f"mkfs.{kind}"), "-q", *layout, image], check=True, capture_output=True)
+    disk = Disk(image, path, options)
     if (result := disk.mount()).returncode:
         pytest.skip(f"this machine allows no loop mount: {result.stderr.strip()}")
     try:
-        (path / "lost+found").rmdir()
+        if kind == "ext4":
+            (path / "lost+found").rmdir()
         yield disk
     finally:
         with suppress(subprocess.CalledProcessError):

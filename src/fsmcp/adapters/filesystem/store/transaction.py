@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple, Protocol, Self
 
-from fsmcp.adapters.filesystem.errors import Conflict, Denied, TooLarge
+from fsmcp.adapters.filesystem.errors import Conflict, Denied, Stale, TooLarge
 from fsmcp.adapters.filesystem.names import Location, show
 from fsmcp.adapters.filesystem.store.api import File, Info, Kind, Tree
 from fsmcp.adapters.filesystem.store.overlay import Node, Overlay
@@ -99,7 +99,8 @@ class Transaction(Overlay):
         """Whether what is replaced or removed is kept."""
         self.is_dry = False
         """It will not be committed, so large content need not be staged."""
-        self.tails: dict[Node, None] = {}
+        self.tails: dict[Node, int | None] = {}
+        """The files whose ends change in place, each with the time that it is to have, if not that of the commit."""
         self.relied_on: set[Node] = set()
         """What the plan has read. If a step changes one of these, it must not have changed meanwhile."""
         self.last_site: Location = ()
@@ -188,6 +189,13 @@ class Transaction(Overlay):
         self._check_movable(location, node)
         self.assign(self.existing(location[:-1]), location[-1], None)
         return node
+
+    def remove_empty(self, folder: Location) -> Node:
+        """For a folder that was seen to be empty. Whatever has been put in it by the commit stops that."""
+        self.watch(folder)
+        if not self.holds_nothing(folder):
+            raise Stale(show(folder))
+        return self.take(folder)
 
     def put(self, location: Location, node: Node) -> None:
         """Replaces what is there, and makes the folders that are missing."""

@@ -20,7 +20,7 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -89,7 +89,9 @@ class Committer:
         self._journal.close()
         self.ledger.close()
 
-    def next_id(self) -> int:
+    def begin(self) -> int:
+        """Called once a change's paths are locked. Returns its id."""
+        self.catch_up()
         return self.ledger.next_id(take=True)
 
     def catch_up(self) -> None:
@@ -160,9 +162,9 @@ class Committer:
         set_state(entry, VOID)
         entry.is_finished = True
 
-    def _finish(self, entry: Entry) -> None:
+    def _finish(self, entry: Entry, earlier: Sequence[Entry] = ()) -> None:
         with Disk(self._volume) as disk:
-            Replay(disk, entry).run()
+            Replay(disk, entry, earlier).run()
             disk.sync()
         self._log_again([entry])
         set_state(entry, DONE)
@@ -202,10 +204,10 @@ class Committer:
         made = [entry for entry in entries if entry.state != VOID]
         with Disk(self._volume) as disk:
             repair(disk, made)
-        for entry in made:
+        for number, entry in enumerate(made):
             if entry.state == OPEN:
                 logger.warning("[History] Finishing change %d, which a crash cut short", entry.id)
-                self._finish(entry)
+                self._finish(entry, made[:number])
         self._log_again(made)
         self._sync_all(made)
 

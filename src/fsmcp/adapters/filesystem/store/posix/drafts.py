@@ -26,8 +26,6 @@ from fsmcp.adapters.filesystem.store.transaction import NewFile, NewFolder
 
 UNCHECKED_BYTES = 1024 * 1024
 """Up to this much is simply tried, without asking for the free space first."""
-CONTENT_ATTRIBUTES = ("user.checksums", "user.etag", "security.capability")
-"""They vouch for the old bytes."""
 
 _CREATE = os.O_RDWR | os.O_CREAT | os.O_EXCL
 

@@ -60,7 +60,7 @@ class Plan:
         self.differences = list(transaction.differences())
         self.placed = {d.arriving: d.location for d in self.differences if d.arriving and d.location}
         self.left = {d.leaving: d for d in self.differences if d.leaving}
-        self.tails = [node for node in transaction.tails if transaction.location_of(node) is not None]
+        self.tails = dict.fromkeys(node for node in transaction.tails if transaction.location_of(node) is not None)
         self.staged = [node for node in self.placed if node.tree and not self.is_original(node)]
         self.edits: list[Edit] = []
         self.kept_bytes = 0
@@ -91,9 +91,10 @@ class Plan:
                 most = RESTORED_READ_BYTES if node.restored else math.inf
                 node.version = describe(node.tree, node.source, node.info, most)
 
-    def build(self, change_id: int, exact: set[Node], ends: list[Step]) -> list[Step]:
-        """`exact` are the nodes that must not have changed at all. `ends` are the steps of `change_ends`."""
-        self._id = change_id
+    def build(self, change_id: int) -> list[Step]:
+        """The source of a change in place is the pack, which has no name yet."""
+        self._id, exact = change_id, self._transaction.relied_on
+        ends = self._change_ends()
         sources: dict[Node, Location] = {}
         for node, difference in self.left.items():
             if node in self.placed and node.tree:
@@ -114,15 +115,14 @@ class Plan:
             self._takes.append(Step(MAKE_FOLDER, self._drafts.name(FOLDER)))
         return [*self._first, *ends, *self._takes, *self._puts]
 
-    def change_ends(self, times: dict[Node, int]) -> list[Step]:
-        """Their source, the pack, is filled in later."""
+    def _change_ends(self) -> list[Step]:
         steps = []
         for node in self.tails:
             assert node.tree
             assert node.tail
             offset, added = node.tail
             self._site_around(node)
-            modified = times.get(node) or time.time_ns()
+            modified = self._transaction.tails[node] or time.time_ns()
             with node.tree.open(node.source) as file:
                 removed = file.read(offset, node.found.size - offset)
                 is_small = node.found.size <= SMALL_BYTES

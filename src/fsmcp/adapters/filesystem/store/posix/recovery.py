@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from fsmcp.adapters.filesystem.errors import FileError, VolumeFault, may_pass
@@ -86,7 +86,9 @@ def _refill(disk: Disk, place: Location, info: PosixInfo, content: bytes, modifi
 class Replay:
     """Takes those steps of one entry that are missing. It leaves alone what another program has written since."""
 
-    def __init__(self, disk: Disk, entry: Entry) -> None:
+    def __init__(self, disk: Disk, entry: Entry, earlier: Sequence[Entry]) -> None:
+        """`earlier` are the entries that the same recovery has dealt with."""
+        self._earlier = earlier
         self._disk = disk
         self._info = disk.cursor.info
         self._entry = entry
@@ -172,13 +174,7 @@ class Replay:
         if info is None:
             return True
         if info.kind is Kind.FOLDER:
-            tree = PosixTree(self._disk.volume, self._disk.cursor, ())
-            count = -1
-            for _, inner in walk.entries(tree, location, []):
-                count += 1
-                if inner.kind is not Kind.FOLDER and inner.modified_ns > self._entry.time_ns:
-                    return False
-            return count <= displaced.size
+            return self._is_folder_unchanged(location, displaced.size)
         if self._is_old(info):
             return True
         if info.modified_ns != displaced.modified_ns or info.size > displaced.size:
@@ -188,6 +184,19 @@ class Replay:
         with self._disk.open(location) as file:
             digest = file_digest(file, whole=not displaced.digest.startswith(SAMPLED))
             return digest == displaced.digest or not any(file.read(0, SECTOR_BYTES))
+
+    def _is_folder_unchanged(self, folder: Location, entries: int) -> bool:
+        tree, count = PosixTree(self._disk.volume, self._disk.cursor, ()), -1
+        # Recovery's own work on what earlier entries put there counts as no change.
+        ours = {step.target for entry in self._earlier for step in entry.steps}
+        for location, info in walk.entries(tree, folder, []):
+            count += 1
+            if info.kind is Kind.FOLDER or not isinstance(info, PosixInfo):
+                continue
+            is_ours = any(location[:depth] in ours for depth in range(len(location) + 1))
+            if (info.modified_ns if is_ours else info.status.st_ctime_ns) > self._entry.time_ns:
+                return False
+        return count <= entries
 
     def _is_old(self, info: PosixInfo) -> bool:
         """Untouched since before the change. No program can set the time that tells."""

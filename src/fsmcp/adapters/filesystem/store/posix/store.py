@@ -128,7 +128,7 @@ class PosixStore(Store):
                     cursor.reset()
                     missing = self._first_missing(cursor, root)
                 if missing:
-                    number = committer.next_id()
+                    number = committer.begin()
                     is_new = not self._log.size(int(log.segment_file(number)[-1]))
                     self._log.append(committer.ledger, number, record(number, missing))
                     self.volume.sync(own, [log.segment_file(number), log.FOLDER][: 1 + is_new])
