@@ -1,5 +1,6 @@
 import random
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
@@ -82,3 +83,78 @@ def test_an_upload_over_the_limit_is_refused(tmp_path):
         assert server.put("/files/a", iter([bytes(6), bytes(6)])).status_code == 413
         assert server.put("/files/b", bytes(10)).status_code == 201
     assert list(snapshot(tmp_path)) == ["b"]
+
+
+PAST, FUTURE = "Sat, 01 Jan 2000 00:00:00 GMT", "Fri, 01 Jan 2100 00:00:00 GMT"
+
+
+@pytest.mark.parametrize(
+    ("headers", "got", "put"),
+    [
+        ([("if-match", '"wrong"')], 412, 412),
+        ([("if-match", "W/{etag}")], 412, 412),
+        ([("if-match", '"wrong", {etag}')], 200, 200),
+        ([("if-match", '"wrong"'), ("if-match", "{etag}")], 200, 200),
+        ([("if-match", "*")], 200, 200),
+        ([("if-match", "{etag}"), ("if-unmodified-since", PAST)], 200, 200),
+        ([("if-unmodified-since", PAST)], 412, 412),
+        ([("if-unmodified-since", "Saturday, 01-Jan-00 00:00:00 GMT")], 412, 412),
+        ([("if-unmodified-since", "Sat Jan  1 00:00:00 2000")], 412, 412),
+        ([("if-unmodified-since", "{date}")], 200, 200),
+        ([("if-unmodified-since", "yesterday")], 200, 200),
+        ([("if-none-match", "W/{etag}")], 304, 412),
+        ([("if-none-match", '"wrong"'), ("if-none-match", "{etag}")], 304, 412),
+        ([("if-none-match", '"wrong"'), ("if-modified-since", FUTURE)], 200, 200),
+        ([("if-modified-since", "{date}")], 304, 200),
+        ([("if-modified-since", PAST)], 200, 200),
+        ([("content-encoding", "gzip")], 200, 415),
+        ([("content-encoding", "identity"), ("content-encoding", "gzip")], 200, 415),
+        ([("content-encoding", "Identity")], 200, 200),
+        ([("content-range", "bytes 0-2/9")], 200, 400),
+    ],
+    ids=str,
+)
+def test_conditions_and_codings_are_as_rfc_9110_says(server, folder, files, headers, got, put):
+    make_files(folder, {"f": "old"})
+    known = server.get(files + "f").headers
+    headers = [(name, value.format(etag=known["etag"], date=known["last-modified"])) for name, value in headers]
+    assert server.get(files + "f", headers=headers).status_code == got
+    assert server.put(files + "f", b"new", headers=headers).status_code == put
+    assert (folder / "f").read_text() == ("new" if put == 200 else "old")
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted", "status", "body"),
+    [
+        ("0123", "1-2", 206, "12"),
+        ("0123", "2-99", 206, "23"),
+        ("0123", "-99", 206, "0123"),
+        ("0123", "-0", 416, ""),
+        ("0123", "4-", 416, ""),
+        ("0123", "2-1", 200, "0123"),
+        ("0123", "0-0,2-2", 200, "0123"),
+        ("", "-5", 200, ""),
+        ("", "0-", 416, ""),
+    ],
+)
+def test_a_range_counts_only_for_get(server, folder, files, content, wanted, status, body):
+    make_files(folder, {"f": content})
+    response = server.get(files + "f", headers={"range": f"bytes={wanted}"})
+    assert (response.status_code, response.text) == (status, body)
+    head = server.http.head(server.url + files + "f", headers={"range": f"bytes={wanted}"})
+    assert (head.status_code, head.headers["content-length"]) == (200, str(len(content)))
+
+
+@pytest.mark.parametrize("size", [1, 1_000_000])
+def test_of_uploads_that_race_with_one_condition_only_one_lands(server, folder, files, size):
+    def upload(number):
+        return server.put(files + "f", bytes([number]) * size, headers=condition).status_code
+
+    assert server.put(files + "f", b"x", headers={"if-match": "*"}).status_code == 412
+    condition = {"if-none-match": "*"}
+    for success in (201, 200):
+        with ThreadPoolExecutor(6) as pool:
+            statuses = list(pool.map(upload, range(6)))
+        assert sorted(statuses) == [success] + [412] * 5
+        assert (folder / "f").read_bytes() == bytes([statuses.index(success)]) * size
+        condition = {"if-match": server.get(files + "f").headers["etag"]}

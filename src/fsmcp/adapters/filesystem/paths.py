@@ -15,11 +15,12 @@ from fsmcp.adapters.filesystem.store.resolve import Escape, Place, below_root, r
 
 MAX_COMPARED_NAMES = 20_000
 
-_FILE_URI = re.compile(r"file:(?://(?:localhost)?)?(/.*)", re.IGNORECASE | re.DOTALL)
+# Two slashes start the name of a host, and only this one is known.
+_FILE_URI = re.compile(r"file:(?://(?:localhost)?|(?!//))(/.*)", re.IGNORECASE | re.DOTALL)
 _FIRST_NAME_MISTAKES = (
     (re.compile(r"~(?:[a-z][\w-]*(?=/))?(?:/|$)"), "starts with a home folder, and a workspace has none"),
     (re.compile(r"[A-Za-z]:(?:[/\\]|$)"), "starts with a Windows drive"),
-    (re.compile(r"(?i)file:|[a-z][a-z0-9+.-]+://"), "is a URL"),
+    (re.compile(r"(?i)file:|[a-z][a-z0-9+.-]+:/"), "is a URL"),
     (re.compile(r"(?:\$[A-Z_]{2,}|\$\{\w+\}|%\w+%)[/\\]"), "starts with a variable, and nothing here expands one"),
     (re.compile(r"""(["'`]).+\1$"""), "is in quotes"),
 )
@@ -57,7 +58,7 @@ def locate(
 
 def refuse_mistake(tree: Tree, path: str, location: Location) -> None:
     """For a path at which something is to be made. A name that exists already can always be used."""
-    text = "/".join(location) if _FILE_URI.fullmatch(path) or path.startswith("/") else path.removeprefix("./")
+    text = "/".join(location).lstrip()
     found = [(location[:1], why) for mistake, why in _FIRST_NAME_MISTAKES if mistake.match(text)]
     for depth, name in enumerate(location, 1):
         found += [(location[:depth], why) for mistake, why in _NAME_MISTAKES if mistake.search(name)]

@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fsmcp.adapters.filesystem import errors, preconditions
+from fsmcp.adapters.filesystem.history.reads import fingerprint
 from fsmcp.adapters.filesystem.history.recorder import Outcome
 from fsmcp.adapters.filesystem.names import human_size, show, shown
 from fsmcp.adapters.filesystem.preconditions import PreconditionFailed
@@ -96,18 +97,22 @@ class FileRoutes:
         with ExitStack() as unless_sent:
             unless_sent.enter_context(file)
             headers = _SAFE_HEADERS | preconditions.validators(file.info) | {"accept-ranges": "bytes"}
-            if not preconditions.check(request.headers, file.info, is_read=True):
-                return Response(status_code=304, headers=headers)
-            part = preconditions.wanted_range(request.headers, file.info)
+            is_get = request.method == "GET"
+            is_wanted = preconditions.check(request.headers, file.info, is_read=True)
+            part = preconditions.wanted_range(request.headers, file.info) if is_get and is_wanted else None
             if part is not None and not part:
                 return Response(status_code=416, headers={"content-range": f"bytes */{file.size}"})
+            if is_get:
+                await self._aside(lambda: workspace.reads.note(location, fingerprint(file)))
+            if not is_wanted:
+                return Response(status_code=304, headers=headers)
             if part:
                 headers["content-range"] = f"bytes {part[0]}-{part[-1]}/{file.size}"
             name, sent = shown(location[-1]), part or range(file.size)
             headers |= {"content-type": mime_type(name), "content-disposition": _attachment(name)}
             headers["content-length"] = str(len(sent))
             unless_sent.pop_all()
-        chunks = self._chunks(file, range(0) if request.method == "HEAD" else sent)
+        chunks = self._chunks(file, sent if is_get else range(0))
         return partial(_send_and_close, StreamingResponse(chunks, 206 if part else 200, headers), chunks, file)
 
     async def _chunks(self, file: File, part: range) -> AsyncGenerator[bytes, None]:
@@ -116,7 +121,8 @@ class FileRoutes:
                 yield await self._aside(file.read, start, min(size, part.stop - start))
 
     async def _upload(self, workspace: Workspace, request: Request, path: str) -> Response:
-        if request.headers.get("content-encoding", "identity").strip().lower() != "identity":
+        codings = {coding.strip().lower() for coding in request.headers.getlist("content-encoding")}
+        if codings - {"", "identity"}:
             message = "An upload is stored as it is sent, so it cannot have a Content-Encoding. Send the plain bytes."
             return JSONResponse({"error": {"message": message}}, 415, {"accept-encoding": "identity"})
         upload = _Upload(workspace, request)
@@ -178,9 +184,11 @@ class _Upload:
         if self._file:
             self.write(rest)
         staged = self._file.finish() if self._file else None
-        ends: list[Info | None] = []
+        present: Info | None = None
+        info: Info | None = None
 
         def plan(transaction: Transaction) -> Outcome:
+            nonlocal present, info
             present = transaction.info(self._target)
             if present:
                 require_file(self._target, present)
@@ -189,20 +197,19 @@ class _Upload:
                 transaction.rely_on(self._target)
             if staged:
                 transaction.put(self._target, staged)
-            ends[:] = (
-                present,
-                (transaction.existing(self._target) if staged else transaction.write(self._target, rest)).info,
-            )
+            else:
+                transaction.write(self._target, rest)
+            info = transaction.info(self._target)
             return Outcome("")
 
-        record, (replaced, info) = self._workspace.change(plan).record, ends
+        record = self._workspace.change(plan).record
         assert record
         assert info
         body = {"path": show(self._target), "size": info.size, "change": record.id}
         body["undoable"] = not (record.lost or record.is_stub)
         if not record.workspace:
             body["note"] = IN_THE_BASE
-        return JSONResponse(body, 200 if replaced else 201, {"etag": preconditions.validators(info)["etag"]})
+        return JSONResponse(body, 200 if present else 201, {"etag": preconditions.validators(info)["etag"]})
 
     def close(self) -> None:
         self._exit.close()
@@ -225,7 +232,8 @@ class _Upload:
                     raise
 
     def _check_size(self, size: int) -> None:
-        if size > (most := self._workspace.settings.max_file_bytes):
+        most = self._workspace.settings.max_file_bytes
+        if size > most:
             raise errors.TooLarge(f"An upload may be up to {human_size(most)} (MAX_FILE_BYTES). Split the file.")
 
 

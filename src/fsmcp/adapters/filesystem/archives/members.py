@@ -27,6 +27,8 @@ _ZIP_UTF8_FLAG = 0x800
 
 
 class Member(NamedTuple):
+    """One entry of an archive, as the archive describes it."""
+
     name: str
     kind: Kind
     permissions: int
@@ -38,7 +40,7 @@ class Member(NamedTuple):
 
 
 class _Guarded:
-    """Both libraries read an index or a header whole, at whatever size the archive claims."""
+    """Bounds each read of a stream: both libraries read an index or header whole, at whatever size it claims."""
 
     def __init__(self, stream: BinaryIO, job: Job) -> None:
         self._stream = stream

@@ -76,7 +76,7 @@ class Packer:
                 moment = min(max(time.localtime(info.modified_ns // 10**9)[:6], _ZIP_YEARS[0]), _ZIP_YEARS[1])
                 if name.encode(errors="ignore").decode() != name:
                     raise FileError(f"Zip cannot hold the name {shown(name)}, which is not UTF-8. Make a .tar.gz.")
-                member = zipfile.ZipInfo(name + "/" * (info.kind is Kind.FOLDER), moment)
+                member = zipfile.ZipInfo(f"{name}/" if info.kind is Kind.FOLDER else name, moment)
                 member.external_attr = (_TYPES[info.kind] | info.permissions) << 16
                 if info.kind is Kind.FILE:
                     member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, info.size

@@ -1,15 +1,18 @@
 """A whole text file in memory, to be changed and stored again with every other byte as it was."""
 
 from contextlib import suppress
+from itertools import islice
 
 from fsmcp.adapters.filesystem.errors import FileError, NotText, TooLarge
 from fsmcp.adapters.filesystem.names import human_size
 from fsmcp.adapters.filesystem.store.api import BLOCK_BYTES, File
 from fsmcp.adapters.filesystem.text.diff import Diff, unified_diff
 from fsmcp.adapters.filesystem.text.encoding import Encoding, declared, detect, encode, other_spellings
-from fsmcp.adapters.filesystem.text.form import Form, form_of
+from fsmcp.adapters.filesystem.text.form import HEAD_BYTES, Form, form_of
 from fsmcp.adapters.filesystem.text.media import binary_format
 from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES, Revision
+
+MAX_SURVEYED_BYTES = 64 * BLOCK_BYTES
 
 
 class EditableText:
@@ -38,7 +41,8 @@ class EditableText:
         return self.encoding.bom + (content if codec == "utf-8" else encode(content.decode(), codec, self._spellings))
 
     def diff(self, max_bytes: int) -> Diff:
-        return unified_diff(self.revision, self.path, max_bytes, self.encoding.bom * (self.encoding.codec == "utf-8"))
+        bom = self.encoding.bom if self.encoding.codec == "utf-8" else b""
+        return unified_diff(self.revision, self.path, max_bytes, bom)
 
     def _to_utf8(self, data: bytes) -> bytes:
         codec = self.encoding.codec
@@ -55,17 +59,31 @@ class EditableText:
         )
 
 
+def form_of_file(file: File, encoding: str | None = None) -> Form | None:
+    """Of a very large file, only the start is read."""
+    blocks = islice(file.blocks(), MAX_SURVEYED_BYTES // BLOCK_BYTES)
+    return form_of(blocks, encoding, is_whole=file.size <= MAX_SURVEYED_BYTES)
+
+
 def form_for_append(file: File, path: str, text: str, encoding: str | None) -> Form:
-    """The file's two ends decide it, however large the file is."""
-    size = 8192 if text.isascii() else BLOCK_BYTES
-    head, tail = file.read(0, size), file.read(max(size, file.size - size) & ~3, size + 3)
+    """The file's two ends decide it where they can, so that an append costs the same at any size."""
+    size = HEAD_BYTES if text.isascii() else BLOCK_BYTES
+    head = file.read(0, size)
     refuse_document(path, head)
-    if tail and file.size > 2 * size and b"\0" not in head:
-        head, tail = head[: head.rfind(b"\n") + 1] or head, tail.partition(b"\n")[2].replace(b"\0", b"")
-    elif tail and file.size > 2 * size:
-        # Where the ends cannot be joined at a line, one alone is looked at.
-        head, tail = head.removesuffix(b"\r\0").removesuffix(b"\0\r"), b""
-    form = form_of((head, tail), encoding)
+    if file.size <= 2 * size:
+        form = form_of_file(file, encoding)
+    elif b"\0" in head:
+        # UTF-16 and UTF-32 cannot be joined at the byte of a line end.
+        form = form_of([head], encoding, is_whole=False)
+    else:
+        tail = file.read(file.size - size, size).partition(b"\n")[2].replace(b"\0", b"")
+        ends = head[: head.rfind(b"\n") + 1] + tail
+        lacks_line_end = "\n" in text and b"\n" not in head
+        lacks_encoding = not (text.isascii() or encoding) and ends.isascii()
+        if lacks_line_end or lacks_encoding:
+            form = form_of_file(file, encoding)
+        else:
+            form = form_of([ends if b"\n" in head else head], encoding, is_whole=False)
     if form is None:
         raise _binary(path)
     return form

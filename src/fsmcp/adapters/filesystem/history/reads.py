@@ -7,8 +7,8 @@ from fsmcp.adapters.filesystem.store.store import Store, WorkTree
 from fsmcp.adapters.filesystem.store.transaction import Transaction
 from fsmcp.adapters.filesystem.store.versions import Edit, Version, digest_of, file_digest
 
-HASHED_BYTES = 128 * 1024
-"""A file up to this size is known by its bytes, so touching or renaming it changes nothing. A larger one, by `stat`."""
+HASHED_BYTES = 512 * 1024
+"""A file that one call can read whole is known by its bytes, so a touch is no change. A larger one, by `stat`."""
 
 
 class Reads:
@@ -28,28 +28,53 @@ class Reads:
 
     def check(self, transaction: Transaction, location: Location) -> None:
         """Before a file is overwritten. What counts is the file as it was before the transaction's own steps."""
-        seen = self._store.noted(self._key(location))
-        first = transaction.first_seen(location) if seen else None
+        node = transaction.existing(location)
+        # An earlier step may have moved it here.
+        origin = node.source if node.tree is transaction.tree else location
+        seen = self._seen(origin)
+        first = transaction.first_seen(origin) if seen else None
         if first is None or first.kind is not Kind.FILE:
             return
-        with self._tree.open(location) as file:
+        with self._tree.open(origin) as file:
             now = fingerprint(file)
         if now != seen:
             raise Conflict(
-                f"{show(location)} has changed since you last read it, and overwriting it would lose that change. "
-                "Nothing was written. Read it again first, or use edit_file, or pass force: true."
+                f"{show(origin)} has changed since you last read it, and overwriting it would lose that change. "
+                "Nothing was written. Read it again first, or use edit_file, or call write_file with force: true."
             )
 
     def follow(self, transaction: Transaction, edits: list[Edit]) -> None:
-        """After a commit: a reader knows what it has written, but not what else was in a file that it only edited."""
-        for edit in edits:
-            if not (edit.new and edit.after and edit.after.kind is Kind.FILE):
-                continue
-            seen = self._store.noted(self._key(edit.new))
-            if seen and (not edit.partial or seen == _known(edit.before, transaction.first_seen(edit.old or ()))):
-                info = self._tree.info(edit.new) if edit.after.size > HASHED_BYTES else None
-                is_ours = info is not None and info.size == edit.after.size
-                self._store.note({self._key(edit.new): _known(edit.after, info if is_ours else None) or seen})
+        """After a commit. All edits of a change happen at once, so nothing is noted until each has been looked at."""
+        notes: dict[str, str] = {}
+        for edit in sorted(edits, key=lambda edit: edit.new is not None):
+            seen = self._seen_after(transaction, edit)
+            if seen:
+                notes[self._key(edit.path)] = seen
+        if notes:
+            self._store.note(notes)
+
+    def _seen_after(self, transaction: Transaction, edit: Edit) -> str | None:
+        """A reader knows what it has written, but not what else was in a file that it edited, moved or deleted."""
+        version = edit.after or edit.before
+        if version is None or version.kind is not Kind.FILE:
+            return None
+        seen_before = self._seen(edit.old) if edit.old else None
+        if seen_before and edit.old and seen_before != _known(edit.before, transaction.first_seen(edit.old)):
+            if edit.new is None:
+                return _deleted_unseen(version)
+            if edit.partial or edit.moved:
+                return seen_before
+        if edit.new is None:
+            return None
+        seen = seen_before or (None if edit.new == edit.old else self._seen(edit.new))
+        if seen is None or seen == _deleted_unseen(version):
+            return None
+        info = self._tree.info(edit.new) if version.size > HASHED_BYTES else None
+        is_ours = info is not None and info.size == version.size
+        return _known(version, info if is_ours else None)
+
+    def _seen(self, location: Location) -> str | None:
+        return self._store.noted(self._key(location))
 
     def _key(self, location: Location) -> str:
         return self._prefix + "/".join(location)
@@ -67,3 +92,8 @@ def _known(version: Version | None, info: Info | None) -> str:
 
 def _by_version(info: Info) -> str:
     return digest_of(repr(info.version).encode())
+
+
+def _deleted_unseen(version: Version) -> str:
+    """Matches no file, and tells when an undo brings back content that the reader has never seen."""
+    return digest_of(f"unseen {version.size} {version.modified_ns}".encode())

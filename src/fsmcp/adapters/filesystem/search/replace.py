@@ -66,9 +66,11 @@ class Replacement:
 
     def _revise(self, location: Location, file: File) -> EditableText | None:
         path = show(location)
-        if not binary_format(path) and not self._may_match(reader := TextReader(file.read, file.size, file.job, path)):
+        reader = None if binary_format(path) else TextReader(file.read, file.size, file.job, path)
+        if reader and not self._may_match(reader):
             # A wrong guess could be why nothing was found.
-            self._guessed += [location] * (reader.encoding.guessed and not self._query.is_ascii)
+            if reader.encoding.guessed and not self._query.is_ascii:
+                self._guessed.append(location)
             return None
         text, splices = EditableText(file, path), []
         for splice in self._query.replacements(text.revision.flat, self._template):
@@ -79,7 +81,8 @@ class Replacement:
             self.matched_unchanged |= bool(splices)
             return None
         self.counts[path] = len(splices)
-        self._guessed += [location] * text.encoding.guessed
+        if text.encoding.guessed:
+            self._guessed.append(location)
         if self.diffs_are_whole:
             diff = text.diff(self._room)
             self.diffs.append(diff.text)

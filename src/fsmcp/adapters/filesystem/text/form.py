@@ -21,8 +21,11 @@ class Form(NamedTuple):
     lines: int
 
 
-def form_of(blocks: Iterable[bytes], encoding: str | None = None) -> Form | None:
-    """None for a binary file. A byte order mark overrules `encoding`, which would leave the file in two encodings."""
+def form_of(blocks: Iterable[bytes], encoding: str | None = None, *, is_whole: bool = True) -> Form | None:
+    """None for a binary file. A byte order mark overrules `encoding`, which would leave the file in two encodings.
+
+    Blocks that are not the whole file may end inside a character or a line end.
+    """
     rest, head = iter(blocks), b""
     for block in rest:
         head += block
@@ -40,7 +43,8 @@ def form_of(blocks: Iterable[bytes], encoding: str | None = None) -> Form | None
         # ASCII says nothing about the encoding, so the sample starts with the first block that has more.
         if not known and len(sample) <= SAMPLE_BYTES and (sample or not block.isascii()):
             sample += block
-    return Form(known or detect(bytes(sample), is_whole=len(sample) <= SAMPLE_BYTES), lines.line_end(), lines.count())
+    found = known or detect(bytes(sample), is_whole=is_whole and len(sample) <= SAMPLE_BYTES)
+    return Form(found, lines.line_end(is_whole=is_whole), lines.count())
 
 
 def in_form(text: str, form: Form) -> bytes:
@@ -90,9 +94,10 @@ class _LineCounter:
             self._cr += block.count(b"\r")
         self._last = block[-1:] or self._last
 
-    def line_end(self) -> str | None:
+    def line_end(self, *, is_whole: bool) -> str | None:
         if not self._lf:
-            return "\r" if self._cr else None
+            undecided = 1 if self._last == b"\r" and not is_whole else 0
+            return "\r" if self._cr > undecided else None
         if not self._crlf:
             return "\n"
         return "\r\n" if self._crlf == self._lf else None

@@ -8,16 +8,22 @@ from typing import Annotated, Any, Literal
 import orjson
 from pydantic import BeforeValidator, Field, model_validator
 
-from fsmcp.adapters.filesystem.content.editable import EditableText, form_for_append, refuse_document
+from fsmcp.adapters.filesystem.content.editable import (
+    MAX_SURVEYED_BYTES,
+    EditableText,
+    form_for_append,
+    form_of_file,
+    refuse_document,
+)
 from fsmcp.adapters.filesystem.errors import Conflict, FileError, VolumeFull
 from fsmcp.adapters.filesystem.history.recorder import Outcome
 from fsmcp.adapters.filesystem.names import Location, counted, human_size, show
-from fsmcp.adapters.filesystem.store.api import BLOCK_BYTES, Info, Kind
+from fsmcp.adapters.filesystem.store.api import Info, Kind
 from fsmcp.adapters.filesystem.store.transaction import Transaction
 from fsmcp.adapters.filesystem.text.diff import MAX_DIFF_BYTES
 from fsmcp.adapters.filesystem.text.edits import apply_edit
 from fsmcp.adapters.filesystem.text.encoding import Encoding, codec_named, encode
-from fsmcp.adapters.filesystem.text.form import Form, form_of, in_form, whole_in_form
+from fsmcp.adapters.filesystem.text.form import Form, in_form, whole_in_form
 from fsmcp.adapters.filesystem.tools.common import (
     DryRun,
     EncodingName,
@@ -30,8 +36,6 @@ from fsmcp.adapters.filesystem.workspace import Workspace
 from fsmcp.wrapper import Content, Effect, tool
 
 MAX_INDENTATION_BYTES = 4 * 1024 * 1024
-MAX_COUNTED_BYTES = 64 * 1024 * 1024
-"""Of a larger file that is overwritten, only the start is read."""
 METADATA_BYTES = 256 * 1024
 
 _EDIT_NAMES = {"oldtext", "newtext", "oldstring", "newstring", "replaceall"}
@@ -97,14 +101,15 @@ def plan_write(workspace: Workspace, transaction: Transaction, args: WriteFile) 
         return Outcome(f"Appended {counted(len(data), 'byte')} to {path}.", notes=notes)
     had = ""
     if present:
-        is_counted = form and present.size <= MAX_COUNTED_BYTES
-        had = f", which had {counted(form.lines, 'line') if form and is_counted else human_size(present.size)}"
+        had = f", which had {human_size(present.size)}"
+        if form and present.size <= MAX_SURVEYED_BYTES:
+            had = f", which had {counted(form.lines, 'line')}"
     return Outcome(f"Wrote {counted(len(data), 'byte')} to {path}{had}.", notes=notes)
 
 
 def _form(transaction: Transaction, location: Location) -> Form | None:
     with transaction.open(location) as file:
-        return form_of(file.blocks() if file.size <= MAX_COUNTED_BYTES else [file.read(0, BLOCK_BYTES).rstrip(b"\r")])
+        return form_of_file(file)
 
 
 def _encoded(args: WriteFile, path: str, form: Form | None) -> tuple[bytes, list[str]]:
