@@ -7,10 +7,10 @@ from urllib.parse import quote
 import orjson
 
 
-def zipped(files):
+def zipped(files, method=zipfile.ZIP_STORED):
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content)
+            archive.writestr(zipfile.ZipInfo(name), content, method)
     return data.getvalue()
 
 
@@ -21,6 +21,8 @@ def reads(path):
     yield "read_multiple_files", {"paths": [path, path]}
     yield "search_files", {"path": path, "pattern": "*"}
     yield "search_content", {"path": path, "query": "text"}
+    yield "search_files", {"path": path, "duplicates": True, "details": True}
+    yield "show_diff", {"path": path}
     yield "resources/list", {}
     yield "list_allowed_directories", {}
 
@@ -40,6 +42,8 @@ def writes(path, other):
     yield "copy_file", {"source": "pack.zip", "destination": path, "overwrite": True}
     yield "move_file", {"source": path, "destination": other, "overwrite": True}
     yield "move_file", {"source": other, "destination": path, "overwrite": True}
+    steps = [{"action": "copy", "path": path, "destination": f"{other}.copy", "overwrite": True}]
+    yield "batch_changes", {"changes": [*steps, {"action": "write", "path": f"{other}.new", "content": "text"}]}
     yield "delete_file", {"path": path, "recursive": True}
     yield "undo_change", {"path": path, "force": True}
     yield "set_base_directory", {"path": path}

@@ -131,7 +131,7 @@ def survive(server, rounds, strike, recover):
 
 
 def test_nothing_acknowledged_is_lost_to_kill_9(tmp_path):
-    with Server(tmp_path, MAX_SESSIONS=100_000, HISTORY_MAX_BYTES=2**27) as server:
+    with Server(tmp_path, MAX_SESSIONS=100_000, HISTORY_MAX_BYTES=2**27, HISTORY_MIN_HOURS=0) as server:
         survive(server, 200 if STRESS else 3, server.kill, lambda: None)
 
 
@@ -139,6 +139,6 @@ def test_nothing_acknowledged_is_lost_to_kill_9(tmp_path):
 def test_nothing_acknowledged_is_lost_to_a_power_cut(tmp_path, kind):
     with (
         small_disk(tmp_path / "image", tmp_path / "base", megabytes=2048, inodes=40_000, kind=kind) as disk,
-        Server(disk.path, MAX_SESSIONS=100_000, HISTORY_MAX_BYTES=2**27) as server,
+        Server(disk.path, MAX_SESSIONS=100_000, HISTORY_MAX_BYTES=2**27, HISTORY_MIN_HOURS=0) as server,
     ):
         survive(server, 40 if STRESS else 2, disk.cut_power, disk.power_on)

@@ -62,7 +62,7 @@ def test_memory_and_descriptors_stay_flat(tmp_path):
     for agent in range(AGENTS):
         make_files(tmp_path / f"agent{agent}", files)
     settings = {"MAX_SESSIONS": SESSIONS // 100 * (1 if STRESS else 10), "HISTORY_MAX_BYTES": SESSIONS * 20}
-    with Server(tmp_path, LOG_LEVEL="warning", **settings) as server:
+    with Server(tmp_path, LOG_LEVEL="warning", HISTORY_MIN_HOURS=0, **settings) as server:
         idle, sizes = descriptors(server), []
         for stage in range(STAGES):
             in_parallel(lambda agent, stage=stage: work(server, agent, stage), range(AGENTS))

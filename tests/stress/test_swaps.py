@@ -73,7 +73,7 @@ def test_no_call_reaches_outside_while_folders_are_swapped_for_links(tmp_path, o
     before = snapshot(outside)
     command = [sys.executable, swapper.__file__, workspace, outside]
     with (
-        Server(tmp_path / "base", HISTORY_MAX_BYTES=2**20) as server,
+        Server(tmp_path / "base", HISTORY_MAX_BYTES=2**20, HISTORY_MIN_HOURS=0) as server,
         watched(outside, outside / "new") as events,
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process,
     ):

@@ -7,11 +7,18 @@ from contextlib import contextmanager
 import pytest
 
 from tests.stress.rig import Connection, linux_only
-from tests.support import Server, make_files, need, wait_until
+from tests.support import FSMCP, Server, make_files, need, wait_until
 
 pytestmark = linux_only
 
-CALLS = "fsync,fdatasync,write,writev,sendto,sendmsg,pwrite64,ftruncate,/^(rename|link|mkdir)(at2?)?$"
+CALLS = "fsync,fdatasync,syncfs,write,writev,sendto,sendmsg,pwrite64,ftruncate,/^(rename|link|mkdir)(at2?)?$"
+AS_NFS = """
+from fsmcp.adapters.filesystem.store.posix import volume
+from fsmcp.cli import main
+
+volume._mount_table = lambda: {volume.Path("/"): "nfs4"}
+main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +61,9 @@ def read_events(output, base):
             paths = [path or "." for path in re.findall(rf'{re.escape(str(base))}/?([^>"]*)', arguments)]
             verb = re.sub(r"^fdata|^f|^p|64$|at2?$", "", name)
             event = re.sub(r"\.fsmcp/staging/\S+", "STAGED", " ".join([verb, *paths]))
-            events.append(re.sub(r"\.fsmcp/history/0/\d\S+", "KEPT", event).replace(".fsmcp/", ""))
+            event = re.sub(r"\.fsmcp/journal/\S+-\d+", "MARKER", re.sub(r"\.fsmcp/journal/0[ab]", "JOURNAL", event))
+            event = re.sub(r"\.fsmcp/history/0/\d\S+", "KEPT", event).replace(".fsmcp/", "")
+            events.append("sync all" if name == "syncfs" else event)
     return events
 
 
@@ -63,59 +72,58 @@ def assert_in_order(events, *expected):
     assert all(event in rest for event in expected), events
 
 
-NOTED = "write ledger", "sync ledger"
-RECORDED = "write history/0/log", "sync history/0/log", "reply"
+COMMITTED = "write JOURNAL", "sync JOURNAL"
+FINISHED = "write log/0", "link locks MARKER", "reply"
 
 
 def call(server, tool, **arguments):
+    wait_until(lambda: not list(server.base.glob(".fsmcp/journal/*-*")))
     with Connection(server) as connection, traced(server) as events:
         connection.call(tool, **arguments)
     return events
 
 
-def test_a_write_is_synced_before_its_rename_and_its_folder_before_the_reply(server):
+def syncs_before_the_reply(events):
+    return [event for event in events[: events.index("reply")] if event.startswith("sync")]
+
+
+def test_a_small_write_waits_for_one_sync_and_takes_no_step_before_it(server):
     events = call(server, "write_file", path="one/a", content="new")
-    steps = "link one/a KEPT", "rename STAGED one/a"
-    assert_in_order(events, "write STAGED", "sync STAGED", *NOTED, *steps, "sync one", *RECORDED)
-    assert_in_order(events, *steps, "sync history/0", *RECORDED)
+    assert_in_order(events, "write STAGED", *COMMITTED, "link one/a KEPT", "rename STAGED one/a", *FINISHED)
+    assert syncs_before_the_reply(events) == ["sync JOURNAL"]
     assert "write one/a" not in events
 
 
-def test_an_upload_is_synced_as_a_write_is(server):
+def test_an_entry_is_wiped_only_after_all_that_it_did_is_synced(server):
+    with Connection(server) as connection, traced(server) as events:
+        connection.call("write_file", path="one/a", content="new")
+        wait_until(lambda: not list(server.base.glob(".fsmcp/journal/*-*")))
+    assert_in_order(events, *COMMITTED, *FINISHED, "sync all", "write JOURNAL", "sync JOURNAL")
+    assert "write JOURNAL" not in events[events.index("reply") : len(events) - events[::-1].index("sync all")]
+
+
+def test_what_the_entry_cannot_carry_is_synced_before_it(server):
     with traced(server) as events:
-        assert server.put("/files/one/a", b"new").status_code == 200
-    assert_in_order(events, "write STAGED", "sync STAGED", *NOTED, "rename STAGED one/a", "sync one", *RECORDED)
+        assert server.put("/files/one/a", bytes(2**20)).status_code == 200
+    assert_in_order(events, "write STAGED", "sync STAGED", *COMMITTED, "rename STAGED one/a", *FINISHED)
 
 
-def test_each_new_parent_is_synced_before_the_reply(server):
-    events = call(server, "write_file", path="x/y/z", content="new")
-    for made, folder in {"mkdir x": ".", "mkdir x/y": "x", "rename STAGED x/y/z": "x/y"}.items():
-        assert_in_order(events, *NOTED, made, f"sync {folder}", *RECORDED)
+def test_new_parents_and_moves_come_after_the_entry(server):
+    events = call(server, "move_file", source="one/a", destination="x/y/z")
+    assert_in_order(events, *COMMITTED, "mkdir x", "mkdir x/y", "rename one/a x/y/z", *FINISHED)
+    assert syncs_before_the_reply(events) == ["sync JOURNAL"]
 
 
-def test_an_append_is_noted_before_the_file_grows(server):
+def test_an_append_is_in_the_journal_before_the_file_grows(server):
     events = call(server, "write_file", path="one/a", content="more", mode="append")
-    assert_in_order(events, *NOTED, "write one/a", "sync one/a", *RECORDED)
-    assert events.index("write one/a") > events.index("sync ledger")
+    assert_in_order(events, *COMMITTED, "write one/a", "sync one/a", *FINISHED)
+    assert events.index("write one/a") > events.index("sync JOURNAL")
 
 
 def test_undoing_an_append_saves_the_bytes_before_it_cuts_them(server):
-    server.session().call("write_file", path="one/a", content="more", mode="append")
+    call(server, "write_file", path="one/a", content="more" * 100_000, mode="append")
     events = call(server, "undo_change")
-    assert_in_order(events, *NOTED, "sync KEPT", "sync history/0", "truncate one/a", "sync one/a", *RECORDED)
-
-
-def test_a_move_syncs_both_folders(server):
-    events = call(server, "move_file", source="one/a", destination="two/a")
-    for folder in ("one", "two"):
-        assert_in_order(events, *NOTED, "rename one/a two/a", f"sync {folder}", *RECORDED)
-
-
-def test_a_replace_syncs_every_file_before_it_renames_any(server):
-    events = call(server, "replace_in_files", query="old", replacement="new", include=["a", "b"])
-    renames = "rename STAGED one/a", "rename STAGED two/b"
-    for folder in ("one", "two"):
-        assert_in_order(events, "sync STAGED", "sync STAGED", *NOTED, *renames, f"sync {folder}", *RECORDED)
+    assert_in_order(events, "write STAGED", "sync STAGED", *COMMITTED, "truncate one/a", "sync one/a", *FINISHED)
 
 
 def test_every_file_of_a_copy_and_of_an_archive_is_synced_before_any_is_put_in_place(server):
@@ -123,9 +131,19 @@ def test_every_file_of_a_copy_and_of_an_archive_is_synced_before_any_is_put_in_p
     server.session().call("create_archive", source="many", destination="many.zip")
     for tool, source in (("copy_file", "many"), ("extract_archive", "many.zip")):
         events = call(server, tool, source=source, destination=tool)
-        before = events[: events.index("write ledger")]
-        assert before.count("sync STAGED") > before.count("write STAGED") == 40
-        assert before[-1] == "sync STAGED"
+        assert events[: events.index("sync all")].count("write STAGED") == 40
+        assert_in_order(events, "sync all", *COMMITTED, f"rename STAGED {tool}", *FINISHED)
+
+
+def test_on_a_volume_that_may_reorder_them_the_steps_are_synced_before_the_change_counts_as_finished(tmp_path):
+    make_files(tmp_path / "base", {"one/a": "old", "two/b": "old"})
+    with Server(tmp_path / "base", command=[FSMCP[0], "-c", AS_NFS]) as server:
+        call(server, "write_file", path="first", content="makes the state folders")
+        events = call(server, "replace_in_files", query="old", replacement="new")
+    renames = "rename STAGED one/a", "rename STAGED two/b"
+    for folder in ("one", "two", "history/0"):
+        before = "sync STAGED", "sync STAGED", "sync staging", *COMMITTED
+        assert_in_order(events, *before, *renames, f"sync {folder}", "write log/0", *COMMITTED, "reply")
 
 
 def test_a_session_and_its_workspace_are_synced_before_their_replies(server):
@@ -136,7 +154,7 @@ def test_a_session_and_its_workspace_are_synced_before_their_replies(server):
         assert_in_order(events, *journal, "reply")
         with traced(server) as events:
             connection.call("set_base_directory", path="new")
-        assert_in_order(events, "mkdir new", "sync .", *journal, "reply")
+        assert_in_order(events, "write log/0", "sync log/0", "mkdir new", "sync .", *journal, "reply")
 
 
 def test_the_session_file_is_synced_before_its_rename(server):

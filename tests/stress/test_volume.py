@@ -3,10 +3,12 @@
 import itertools
 import os
 import random
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.stress.every_tool import zipped
 from tests.stress.rig import MIB, SEED, Connection, leftovers, linux_only, report
 from tests.stress.volumes import small_disk, until_full
 from tests.support import INITIALIZE, STRESS, Server, change_id, make_files, refused_start, snapshot, wait_until
@@ -33,12 +35,14 @@ def disk(tmp_path):
         yield disk
 
 
-def assert_can_connect_read_and_delete(server):
+def assert_can_connect_read_and_delete(server, force=False):
     assert server.get("/ready").status_code == 200
     client = server.session("w")
     assert client.call("read_file", path="a.txt") == FILES["w/a.txt"]
     assert "b.txt:1:old text" in client.call("search_content", query="old", path="tree")
-    assert "Deleted" in client.call("delete_file", path="big.bin")
+    assert ("cannot be undone" if force else "undo_change can") in client.call(
+        "delete_file", path="big.bin", force=force
+    )
     assert not (server.base / "w/big.bin").exists()
     client.call("write_file", path="after.txt", content="x" * MIB)
     assert (server.base / "w/after.txt").stat().st_size == MIB
@@ -83,7 +87,8 @@ def test_a_first_start_on_a_full_volume_needs_the_session_file_elsewhere(disk, t
     assert "SESSION_FILE" in line
     assert "No space left" in line
     with Server(disk.path, SESSION_FILE=tmp_path / "sessions/sessions.json") as server:
-        assert_can_connect_read_and_delete(server)
+        assert "force" in server.session("w").error("delete_file", path="big.bin")
+        assert_can_connect_read_and_delete(server, force=True)
 
 
 def test_a_volume_with_no_inodes_left_counts_as_full(disk):
@@ -95,7 +100,7 @@ def test_a_volume_with_no_inodes_left_counts_as_full(disk):
             for number in itertools.count():
                 (disk.path / f"w/many/{number}").touch()
         assert "volume is full" in client.error("write_file", path="a.txt", content="new")
-        client.call("delete_file", path="many", recursive=True)
+        client.call("delete_file", path="many", recursive=True, force=True)
         client.call("write_file", path="a.txt", content="new")
 
 
@@ -116,6 +121,54 @@ def test_a_write_that_could_never_fit_costs_no_history(disk):
         assert server.put("/files/w/huge", bytes(40 * MIB)).status_code == 507
         client.call("undo_change")
         assert (disk.path / "w/big.bin").read_bytes() == FILES["w/big.bin"]
+
+
+def test_on_a_full_volume_a_workspace_within_its_share_loses_nothing_to_another(disk):
+    make_files(
+        disk.path, {"other/bomb.zip": zipped({f"{number}": bytes(MIB) for number in range(40)}, zipfile.ZIP_DEFLATED)}
+    )
+    with Server(disk.path) as server:
+        client, other = server.session("w"), server.session("other")
+        client.call("delete_file", path="big.bin")
+        other.call("write_file", path="small", content="kept too")
+        assert "volume is full" in other.error("extract_archive", source="bomb.zip", destination="out")
+        assert "Pruned" not in server.log
+        for number in range(22):
+            assert server.put("/workspaces/other/files/f", iter([bytes([number]) * MIB] * 5)).status_code < 300
+        assert "of other: the volume needed the room" in server.log
+        client.call("undo_change")
+        assert (disk.path / "w/big.bin").read_bytes() == FILES["w/big.bin"]
+
+
+def test_what_lies_beyond_a_share_goes_when_another_needs_the_room(disk):
+    make_files(disk.path, {"other/video": bytes(18 * MIB)})
+    with Server(disk.path, HISTORY_MAX_BYTES=10 * MIB) as server:
+        client, other = server.session("w"), server.session("other")
+        client.call("delete_file", path="big.bin")
+        other.call("delete_file", path="video")
+        assert server.put("/workspaces/w/files/new", bytes(15 * MIB)).status_code == 201
+        client.call("undo_change")
+        assert other.call("list_changes") == "No changes found"
+
+
+def test_with_no_room_for_both_a_file_is_overwritten_only_by_force(disk):
+    with Server(disk.path) as server:
+        client, content = server.session("w"), "x" * 2 * MIB
+        disk.fill()
+        assert "force" in client.error("write_file", path="big.bin", content=content)
+        assert (disk.path / "w/big.bin").read_bytes() == FILES["w/big.bin"]
+        assert "cannot be undone" in client.call("write_file", path="big.bin", content=content, force=True)
+        assert (disk.path / "w/big.bin").read_text() == content
+
+
+def test_a_large_delete_is_undone_on_a_full_volume(disk):
+    with Server(disk.path) as server:
+        client, before = server.session("w"), snapshot(disk.path / "w")
+        for path in ("big.bin", "tree", "a.txt"):
+            client.call("delete_file", path=path, recursive=True)
+        disk.fill()
+        client.call("undo_change", run="current")
+        assert snapshot(disk.path / "w") == before
 
 
 def test_whichever_block_is_the_last_a_change_is_whole_or_not_at_all(disk):
@@ -145,7 +198,7 @@ def test_whichever_block_is_the_last_a_change_is_whole_or_not_at_all(disk):
                 results.append(succeeded)
             with Connection(server) as connection:
                 for name in (f"w{number}", f"twin{number}"):
-                    connection.call("delete_file", path=name, recursive=True)
+                    connection.call("delete_file", path=name, recursive=True, force=True)
         assert leftovers(disk.path) == []
     assert set(results) == {True, False}
     report(tries=len(results), refused=results.count(False))

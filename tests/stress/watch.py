@@ -23,7 +23,7 @@ BUSY = ("busy", "TOOL_TIMEOUT_SECONDS")
 @contextmanager
 def abused_server(folder):
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    with Server(folder, HISTORY_MAX_BYTES=256 * MIB) as server:
+    with Server(folder, HISTORY_MAX_BYTES=256 * MIB, HISTORY_MIN_HOURS=0) as server:
         yield server
         with Connection(server) as connection:
             for name in set(os.listdir(server.base)) - {".fsmcp", "sessions"}:
