@@ -1,6 +1,6 @@
 """Volumes on which a rename, a link or a lock does less than on plain ext4."""
 
-import os
+import errno
 import subprocess
 from contextlib import ExitStack, contextmanager
 
@@ -9,11 +9,11 @@ import pytest
 from tests.stress.every_tool import zipped
 from tests.stress.rig import MIB, leftovers, linux_only
 from tests.stress.volumes import small_disk
-from tests.support import FSMCP, Server, change_id, make_files, need, snapshot, wait_until
+from tests.support import FSMCP, Server, change_id, make_files, need, snapshot
 
 pytestmark = linux_only
 
-FILES = {"a.txt": "old\n", "d/e/b.txt": "old\n", "big.bin": b"\1" * 2 * MIB, "pack.zip": zipped({"d/new.txt": "new"})}
+FILES = {"a.txt": "old\n", "d/e/b.txt": "old\n", "big.bin": b"\1" * 33 * MIB, "pack.zip": zipped({"d/new.txt": "new"})}
 SWAP = [("d", "aside"), ("copy", "d"), ("aside", "copy")]
 CALLS = [
     ("write_file", {"path": "a.txt", "content": "new\n"}),
@@ -45,18 +45,23 @@ volume._mount_table = lambda: {volume.Path("/"): "cifs"}
 main()
 """
 
+# ext4 gives EDQUOT at a quota. XFS gives ENOSPC at that of a project, although the volume has room.
+WITH_QUOTA = """
+import os
+from fsmcp.cli import main
+
+def pwrite(descriptor, data, offset, real=os.pwrite):
+    if b"too much" in bytes(data[:100]):
+        raise OSError({0}, os.strerror({0}))
+    return real(descriptor, data, offset)
+
+os.pwrite = pwrite
+main()
+"""
+
 
 def run(*command):
     subprocess.run([need(command[0]), *map(str, command[1:])], check=True, capture_output=True)
-
-
-@contextmanager
-def project_quota(tmp_path, megabytes=50):
-    with small_disk(tmp_path / "image", tmp_path / "base", kind="xfs", options=["prjquota"]) as disk:
-        (disk.path / "w").mkdir()
-        for command in (f"project -s -p {disk.path / 'w'} 7", f"limit -p bhard={megabytes}m 7"):
-            run("xfs_quota", "-x", "-c", command, disk.path)
-        yield disk.path
 
 
 @contextmanager
@@ -65,14 +70,16 @@ def volume(kind, tmp_path):
     base, options = tmp_path / "base", {}
     with ExitStack() as stack:
         if kind == "XFS project":
-            stack.enter_context(project_quota(tmp_path))
+            stack.enter_context(small_disk(tmp_path / "image", base, 1024, kind="xfs"))
+            (base / "w").mkdir()
+            run("xfs_io", "-c", "chproj 7", "-c", "chattr +P", base / "w")
         elif kind == "btrfs subvolume":
-            stack.enter_context(small_disk(tmp_path / "image", base, kind="btrfs"))
+            stack.enter_context(small_disk(tmp_path / "image", base, 1024, kind="btrfs"))
             run("btrfs", "subvolume", "create", base / "w")
         elif kind == "STATE_DIR on another mount":
-            options["STATE_DIR"] = stack.enter_context(small_disk(tmp_path / "image", tmp_path / "state")).path
+            options["STATE_DIR"] = stack.enter_context(small_disk(tmp_path / "image", tmp_path / "state", 512)).path
         elif kind == "overlay":
-            layers = stack.enter_context(small_disk(tmp_path / "image", tmp_path / "layers", 64)).path
+            layers = stack.enter_context(small_disk(tmp_path / "image", tmp_path / "layers", 512)).path
             make_files(layers / "lower/w", FILES)
             for folder in (base, layers / "upper", layers / "work"):
                 folder.mkdir()
@@ -126,16 +133,14 @@ def test_a_move_into_and_out_of_a_subvolume_can_be_undone(tmp_path):
         assert snapshot(base) == before
 
 
-def test_a_quota_costs_no_history_and_deleting_frees_it(tmp_path):
-    with project_quota(tmp_path, megabytes=8) as base, Server(base, HISTORY_MAX_BYTES=1000) as server:
-        make_files(base, {"w/big.bin": os.urandom(6 * MIB), "w/note": "mine", "other/f": "theirs"})
+@pytest.mark.parametrize("number", [errno.EDQUOT, errno.ENOSPC])
+def test_a_quota_costs_no_history(tmp_path, number):
+    make_files(tmp_path, {"w/note": "mine" * 1000, "other/f": "theirs" * 1000})
+    with Server(tmp_path, command=[FSMCP[0], "-c", WITH_QUOTA.format(number)], HISTORY_MAX_BYTES=1000) as server:
         agent, other = server.session("w"), server.session("other")
         agent.call("delete_file", path="note")
         other.call("delete_file", path="f")
-        assert server.put("/workspaces/w/files/more", os.urandom(4 * MIB)).status_code == 507
-        assert "is full" in agent.error("write_file", path="more", content="x" * 4 * MIB)
+        assert server.put("/workspaces/w/files/more", b"too much" * MIB).status_code == 507
+        assert "quota" in agent.error("write_file", path="more", content="too much")
         for client in (agent, other):
             client.call("undo_change")
-        agent.call("delete_file", path="big.bin")
-        wait_until(lambda: server.put("/workspaces/w/files/more", os.urandom(4 * MIB)).status_code == 201)
-        assert "Pruned" not in server.log

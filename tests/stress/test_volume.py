@@ -237,7 +237,7 @@ def test_a_full_mount_inside_the_base_does_not_cost_the_history_of_the_rest(tmp_
         deletion = change_id(client.call("delete_file", path="precious"))
         disk.fill()
         assert "volume is full" in client.error("write_file", path="inner/new", content="text")
-        client.call("delete_file", path="inner/filler")
+        client.call("delete_file", path="inner/filler", force=True)
         client.call("undo_change", id=deletion)
         assert (server.base / "precious").read_text() == "text"
 

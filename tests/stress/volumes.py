@@ -20,11 +20,11 @@ KINDS = list(LEAST_MEGABYTES)
 class Disk:
     """A file system in a file."""
 
-    def __init__(self, image, path, options):
-        self.image, self.path, self.options = image, path, options
+    def __init__(self, image, path):
+        self.image, self.path = image, path
 
     def mount(self):
-        command = [need("mount"), "-o", ",".join(["loop", *self.options]), self.image, self.path]
+        command = [need("mount"), "-o", "loop", self.image, self.path]
         return subprocess.run(command, capture_output=True, text=True)
 
     def unmount(self, *options):
@@ -73,7 +73,7 @@ def until_full():
 
 
 @contextmanager
-def small_disk(image, path, megabytes=32, inodes=2048, kind="ext4", options=()):
+def small_disk(image, path, megabytes=32, inodes=2048, kind="ext4"):
     if os.geteuid():
         pytest.skip("only root can mount a file system")
     path.mkdir(parents=True, exist_ok=True)
@@ -81,7 +81,7 @@ def small_disk(image, path, megabytes=32, inodes=2048, kind="ext4", options=()):
         file.truncate(max(megabytes, LEAST_MEGABYTES[kind]) * 2**20)
     layout = ["-m", "0", "-b", "4096", "-N", str(inodes)] if kind == "ext4" else []
     subprocess.run([need(f"mkfs.{kind}"), "-q", *layout, image], check=True, capture_output=True)
-    disk = Disk(image, path, options)
+    disk = Disk(image, path)
     if (result := disk.mount()).returncode:
         pytest.skip(f"this machine allows no loop mount: {result.stderr.strip()}")
     try:

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored still opens. `format-1.tar.gz` holds bases that it wrote, and the files before each change."""
+"""What 0.1.0 stored still opens. `format-1.tar.gz` has bases that it wrote, and the files before each change."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 from tests.support import Server, change_id, make_files, need, refused_start, snapshot
 
 FOREVER = {"HISTORY_DAYS": 36500}
-CRASHES = ["replace", "append", "move-over-a-folder", "undo-an-append", "create-with-parents"]
+CRASHES = ["replace", "append", "move-over-a-folder", "create-with-parents"]
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from fsmcp.adapters.filesystem.errors import VolumeFull
+from fsmcp.adapters.filesystem.errors import OverQuota, VolumeFull
 from fsmcp.adapters.filesystem.history.catalog import Catalog, Summary
 from fsmcp.adapters.filesystem.history.record import Record
 from fsmcp.adapters.filesystem.names import Location, counted, human_size, show
@@ -88,6 +88,9 @@ class Retention:
                 beyond = [record for record, _ in self._beyond_shares(old_enough)]
                 self._prune(beyond, "they lie beyond its share of HISTORY_MAX_BYTES")
             self._drop_stubs(stubs_expired)
+
+    def has_room(self, at: Location, size: int) -> bool:
+        return self._store.space(at).free >= size
 
     def make_room(
         self, workspace: Location, at: Location, needed: int, extra: int, job: Job, spare_from: float
@@ -189,6 +192,8 @@ class Room:
         # Work that gets further each time, such as a stream of unknown length, may go on asking.
         has_advanced, self._needed = error.needed > self._needed, max(self._needed, error.needed)
         if self._tries >= len(EXTRA_ROOM) and not has_advanced:
+            if self._retention.has_room(self._workspace + at, needed + EXTRA_ROOM[-1]):
+                raise OverQuota from error
             return False
         extra = EXTRA_ROOM[min(self._tries, len(EXTRA_ROOM) - 1)]
         self._tries += 1

@@ -98,7 +98,7 @@ class Overlay(Tree):
 
     def identity(self, location: Location) -> str:
         node = self.existing(location)
-        return node.tree.identity(node.source) if node.tree and not node.restored else ""
+        return node.tree.identity(node.source) if node.tree else ""
 
     def batches(self, folder: Location) -> Iterator[Listing]:
         node = self.existing(folder)

@@ -170,6 +170,10 @@ class Transaction(Overlay):
         self.rely_on(location)
         return super().open(location)
 
+    def identity(self, location: Location) -> str:
+        """Empty for what the transaction itself has put there."""
+        return super().identity(location) if self.existing(location).tree is self.tree else ""
+
     def rely_on(self, location: Location) -> None:
         if node := self.node(location):
             self.relied_on.add(node)

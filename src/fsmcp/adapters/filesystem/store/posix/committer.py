@@ -66,7 +66,7 @@ class Committer:
                     self._recover()
                     self.ledger.next_id(at_least=max(first_id, self._log.last_id() + 1))
                     self._journal = Journal(volume, self.ledger.join())
-                self._journal.claim_room()
+                self._journal.claim_room(volume.space(cursor, STATE)[0])
                 volume.sync(cursor, [journal.FOLDER, STATE])
             except BaseException:
                 self.ledger.close()

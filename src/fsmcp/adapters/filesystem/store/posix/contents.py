@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 
 from fsmcp.adapters.filesystem.errors import FileError, VolumeFull
 from fsmcp.adapters.filesystem.names import Location
@@ -11,7 +12,7 @@ from fsmcp.adapters.filesystem.store.api import Info, Kind
 from fsmcp.adapters.filesystem.store.overlay import Node
 from fsmcp.adapters.filesystem.store.posix import system
 from fsmcp.adapters.filesystem.store.posix.drafts import Drafts, Explained, copy_metadata
-from fsmcp.adapters.filesystem.store.posix.files import PosixFile, PosixInfo
+from fsmcp.adapters.filesystem.store.posix.files import CONTENT_ATTRIBUTES, PosixFile, PosixInfo, may_set_group
 from fsmcp.adapters.filesystem.store.posix.new_file import PosixNewFile
 from fsmcp.adapters.filesystem.store.posix.pack import Pack
 from fsmcp.adapters.filesystem.store.posix.staging import Site
@@ -19,12 +20,10 @@ from fsmcp.adapters.filesystem.store.versions import SMALL_BYTES, Version, file_
 
 SPARE_COPY_BYTES = 4 * 1024 * 1024
 """New text up to this size is kept too, so that it can be merged and compared after another program has changed it."""
-COPIED_FOLDER_BYTES = 16 * 1024 * 1024
+COPIED_BYTES = 32 * 1024 * 1024
+"""An undo copies a file or folder up to this size. A larger one is moved back, which takes no time and no room."""
+COPIED_BYTES_IN_ALL = 256 * 1024 * 1024
 COPIED_FOLDER_ENTRIES = 1000
-CONTENT_ATTRIBUTES = ("user.checksums", "user.etag", "security.capability")
-"""They vouch for the old bytes."""
-
-_OWNERS = {(os.geteuid(), group) for group in (os.getegid(), *os.getgroups())}
 
 
 class Contents:
@@ -39,8 +38,15 @@ class Contents:
     def successor(self, node: Node, site: Site, label: Location, *, is_same: bool = False) -> PosixNewFile:
         """A new file with the node's owner, mode and attributes. Unless `is_same`, the node is described meanwhile."""
         assert node.tree
-        file = self.drafts.file(site, label, inherits=False)
+        group = node.found.status.st_gid if isinstance(node.found, PosixInfo) else None
+        # Only its folder can give a file a group that the server is not in.
+        inherits = group is not None and group == site.group and not may_set_group(group)
+        file = self.drafts.file(site, label, inherits=inherits)
+        file.is_masked = False
         try:
+            if inherits and site.has_acl:
+                with suppress(OSError):
+                    os.removexattr(file.descriptor, system.ACCESS_ACL)
             with node.tree.open(node.source) as original:
                 copy_metadata(original.descriptor, file.descriptor, () if is_same else CONTENT_ATTRIBUTES)
                 if not (is_same or node.version) and original.size <= SMALL_BYTES:
@@ -64,7 +70,8 @@ class Contents:
             with Explained(self.drafts, ()):
                 node.version.kept = self.pack.add(data, is_needed=False)
         # A security label comes back by itself. No other attribute would.
-        if is_carried and all(name.startswith("security.") for name in system.attributes(file.descriptor)):
+        is_carried = is_carried and all(name.startswith("security.") for name in system.attributes(file.descriptor))
+        if is_carried and isinstance(node.found, PosixInfo) and may_set_group(node.found.status.st_gid):
             self.carried[node] = start
         return node
 
@@ -84,7 +91,7 @@ class Contents:
             with node.open() as kept, self.successor(node, site, label, is_same=True) as file:
                 return self.fill(file, kept.read(0, kept.size), permissions, info.modified_ns, keeps=True)
 
-        is_small = info.kind is not Kind.FOLDER and info.size <= SMALL_BYTES and _is_ordinary(info)
+        is_small = info.kind is not Kind.FOLDER and self._is_quick(info.size) and _is_ordinary(info)
         if is_small or (info.is_shared and permissions != info.permissions):
             made = self._unless_full(node, copy)
             node.source, node.found, node.info = made.source, made.found, made.info
@@ -109,12 +116,15 @@ class Contents:
         except VolumeFull:
             return kept
 
+    def _is_quick(self, size: int) -> bool:
+        return size <= SMALL_BYTES or (size <= COPIED_BYTES and self.drafts.tally.size <= COPIED_BYTES_IN_ALL)
+
     def _copies_exactly(self, folder: Location) -> bool:
         size = 0
         try:
             for count, (_, info) in enumerate(walk.entries(self.drafts.tree, folder, None)):
                 size += info.size
-                if not _is_ordinary(info) or size > COPIED_FOLDER_BYTES or count > COPIED_FOLDER_ENTRIES:
+                if not _is_ordinary(info) or not self._is_quick(size) or count > COPIED_FOLDER_ENTRIES:
                     return False
         except FileError:
             return False
@@ -126,4 +136,5 @@ def _is_ordinary(info: Info) -> bool:
     if not isinstance(info, PosixInfo) or info.kind is Kind.SPECIAL or info.is_shared:
         return False
     rights = stat.S_IRWXU if info.kind is Kind.FOLDER else stat.S_IRUSR
-    return info.permissions & rights == rights and (info.status.st_uid, info.status.st_gid) in _OWNERS
+    is_ours = os.geteuid() in (0, info.status.st_uid) and may_set_group(info.status.st_gid)
+    return is_ours and info.permissions & rights == rights

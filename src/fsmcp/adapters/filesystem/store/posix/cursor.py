@@ -138,9 +138,9 @@ class Cursor:
         folder, name = self.at(location)
         os.symlink(target, name, dir_fd=folder)
 
-    def make_folder(self, location: Location) -> None:
+    def make_folder(self, location: Location, mode: int = 0o777) -> None:
         folder, name = self.at(location)
-        os.mkdir(name, dir_fd=folder)
+        os.mkdir(name, mode, dir_fd=folder)
 
     def unlink(self, location: Location) -> None:
         folder, name = self.at(location)

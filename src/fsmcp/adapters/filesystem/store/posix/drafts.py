@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Container
 from contextlib import suppress
+from functools import partial
 
 from fsmcp.adapters.filesystem.errors import FileError, VolumeFull
 from fsmcp.adapters.filesystem.names import Location, show
@@ -15,6 +16,7 @@ from fsmcp.adapters.filesystem.store.posix import system
 from fsmcp.adapters.filesystem.store.posix.errors import explain
 from fsmcp.adapters.filesystem.store.posix.files import (
     PosixFile,
+    may_set_group,
     set_owner,
     set_permissions,
 )
@@ -44,6 +46,10 @@ class Drafts:
         self._root = root
         self._sites: dict[Location, Site] = {}
 
+    @property
+    def has_stuck_folders(self) -> bool:
+        return self._root in self._staging.stuck
+
     def discard(self) -> None:
         self.cursor.reset()
         if self.names:
@@ -67,20 +73,45 @@ class Drafts:
     def file(self, site: Site, label: Location, *, inherits: bool = True) -> PosixNewFile:
         if inherits and not site.is_plain:
             location = self._born_in(site, lambda place: os.close(self.cursor.open(place, _CREATE)))
-            return PosixNewFile(self.tree, self.tally, location, self.cursor.open(location, os.O_RDWR), label)
-        location, opened = self.name(site.scratch), list[int]()
-        self._staging.making(self.cursor, location, lambda: opened.append(self.cursor.open(location, _CREATE)))
-        return PosixNewFile(self.tree, self.tally, location, opened[0], label)
+            descriptor = self.cursor.open(location, os.O_RDWR)
+        else:
+            location = self.name(site.scratch)
+            descriptor = self._staging.making(self.cursor, location, partial(self.cursor.open, location, _CREATE))
+        file = PosixNewFile(self.tree, self.tally, location, descriptor, label)
+        file.is_masked = inherits and site.has_acl
+        return file
 
     def file_at(self, location: Location, label: Location) -> PosixNewFile:
-        return PosixNewFile(self.tree, self.tally, location, self.cursor.open(location, _CREATE), label)
+        """Inside a staged folder."""
+        is_masked = system.DEFAULT_ACL in system.attributes(self.cursor.folder(location[:-1]))
+        file = PosixNewFile(self.tree, self.tally, location, self.cursor.open(location, _CREATE), label)
+        file.is_masked = is_masked
+        return file
 
-    def folder(self, site: Site, *, inherits: bool = True) -> Location:
+    def folder(self, site: Site, permissions: int | None = None, *, inherits: bool = True) -> Location:
+        make = partial(self.make_folder, permissions=permissions)
         if inherits and not site.is_plain:
-            return self._born_in(site, self.cursor.make_folder)
+            return self._born_in(site, make)
         location = self.name(site.scratch)
-        self._staging.making(self.cursor, location, lambda: self.cursor.make_folder(location))
+        self._staging.making(self.cursor, location, partial(make, location))
         return location
+
+    def make_folder(self, location: Location, permissions: int | None = None) -> None:
+        """The server keeps every right to its own folders, or it could not fill, move or remove them."""
+        self.cursor.make_folder(location, 0o777 if permissions is None else permissions & 0o777 | stat.S_IRWXU)
+        if permissions is None:
+            return
+        handle = self.cursor.folder(location)
+        status = os.fstat(handle)
+        wanted = permissions | stat.S_IRWXU | status.st_mode & stat.S_ISGID
+        # The umask is overruled, but a default ACL is not. Any change would drop a foreign group's setgid bit.
+        is_fixed = status.st_mode & stat.S_ISGID and not may_set_group(status.st_gid)
+        if (
+            wanted != stat.S_IMODE(status.st_mode)
+            and not is_fixed
+            and system.DEFAULT_ACL not in system.attributes(handle)
+        ):
+            set_permissions(handle, wanted)
 
     def _born_in(self, site: Site, make: Callable[[Location], None]) -> Location:
         """Made in its folder and at once moved out, it has the group and the ACL that only the kernel can give."""
@@ -93,14 +124,6 @@ class Drafts:
         with self._volume.own_cursor() as other:
             system.rename_new(*other.at(old), *self.cursor.at(new))
         self.cursor.leave(old)
-
-    def set_folder_permissions(self, location: Location, permissions: int) -> None:
-        """The server keeps every right to its own folders, or it could not fill, move or remove them."""
-        handle = self.cursor.folder(location)
-        present = stat.S_IMODE(os.fstat(handle).st_mode)
-        wanted = permissions | stat.S_IRWXU | present & stat.S_ISGID
-        if wanted != present:
-            set_permissions(handle, wanted)
 
     def clone(
         self, tree: Tree, top: Location, site: Site, *, exact: bool, total: int = 0, skip: Container[Location] = ()
@@ -115,6 +138,7 @@ class Drafts:
                         file.copy_from(original, done, total)
                         if exact and isinstance(original, PosixFile):
                             copy_metadata(original.descriptor, file.descriptor, ())
+                            file.is_masked = False
                         permissions = original.info.permissions if exact else original.info.permissions & 0o777
                         made = file.finish(permissions, original.info.modified_ns if exact else None)
                     done += original.size
@@ -139,8 +163,8 @@ class Drafts:
         self, tree: Tree, location: Location, info: Info, twin: Location | None, site: Site, *, exact: bool
     ) -> Location:
         if twin:
-            self.cursor.make_folder(twin)
-        twin = twin or self.folder(site, inherits=not exact)
+            self.make_folder(twin, info.permissions)
+        twin = twin or self.folder(site, info.permissions, inherits=not exact)
         if exact and isinstance(tree, PosixTree):
             original = os.dup(tree.cursor.folder(tree.root + location))
             try:
@@ -148,8 +172,6 @@ class Drafts:
             finally:
                 os.close(original)
             set_permissions(self.cursor.folder(twin), info.permissions | stat.S_IRWXU)
-        else:
-            self.set_folder_permissions(twin, info.permissions)
         return twin
 
 
@@ -176,11 +198,9 @@ class PosixNewFolder(NewFolder):
         with self._explained(location):
             site = self._twin_of(location)
             if site and site.domain == self._domain:
-                self._drafts.rename(self._drafts.folder(site), self._top + location)
+                self._drafts.rename(self._drafts.folder(site, permissions), self._top + location)
             else:
-                self._drafts.cursor.make_folder(self._top + location)
-            if permissions is not None:
-                self._drafts.set_folder_permissions(self._top + location, permissions)
+                self._drafts.make_folder(self._top + location, permissions)
 
     def make_link(self, location: Location, target: str) -> None:
         with self._explained(location):

@@ -14,6 +14,9 @@ from fsmcp.adapters.filesystem.store.posix.errors import explain
 
 BYTES_READ = Counter("mcp_bytes_read_total", "Bytes read from files.")
 BYTES_WRITTEN = Counter("mcp_bytes_written_total", "Bytes written to files.")
+CONTENT_ATTRIBUTES = ("user.checksums", "user.etag", "security.capability")
+"""They vouch for a file's bytes, and must go when those change."""
+OWN_GROUPS = {os.getegid(), *os.getgroups()}
 
 _KINDS = {stat.S_IFREG: Kind.FILE, stat.S_IFDIR: Kind.FOLDER, stat.S_IFLNK: Kind.LINK}
 
@@ -120,6 +123,10 @@ def set_owner(descriptor: int, user: int, group: int) -> None:
         with suppress(OSError):
             os.fchown(descriptor, *attempt)
             return
+
+
+def may_set_group(group: int) -> bool:
+    return group in OWN_GROUPS or not os.geteuid()
 
 
 def set_time(descriptor: int, modified_ns: int) -> None:

@@ -136,13 +136,14 @@ class Journal:
         for half in self.halves:
             close_quietly(half.descriptor)
 
-    def claim_room(self) -> None:
+    def claim_room(self, free: int) -> None:
+        """On a volume with little room it takes little, and grows as it is written."""
+        wanted = min(CLAIMED_BYTES, free // 16)
         for half in self.halves:
             size = os.fstat(half.descriptor).st_size
-            if size < CLAIMED_BYTES:
-                # On a full volume it does without, and grows as it is written.
+            if size < wanted:
                 with suppress(OSError):
-                    system.write_all(half.descriptor, bytes(CLAIMED_BYTES - size), size)
+                    system.write_all(half.descriptor, bytes(wanted - size), size)
                     system.sync(half.descriptor)
 
     def append(self, entry: Entry) -> None:

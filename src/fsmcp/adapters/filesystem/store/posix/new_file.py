@@ -44,6 +44,8 @@ class PosixNewFile(NewFile):
         self.size = 0
         self.permissions: int | None = None
         """Those of the file that it replaces."""
+        self.is_masked = False
+        """Its folder has a default ACL, which no mode that it is given may go beyond."""
         self.is_counted = True
         """Whether it is a caller's file, whose bytes the metrics count."""
         self._tree = tree
@@ -91,6 +93,9 @@ class PosixNewFile(NewFile):
     def finish(self, permissions: int | None = None, modified_ns: int | None = None) -> Node:
         permissions = self.permissions if permissions is None else permissions
         try:
+            if permissions is not None and self.is_masked:
+                born = os.fstat(self.descriptor).st_mode
+                permissions &= born | (born & 0o444) >> 2
             if permissions is not None:
                 set_permissions(self.descriptor, permissions)
             # The kernel's clock may tick too slowly to tell two quick writes apart, so ours is used.

@@ -8,6 +8,7 @@ import itertools
 import math
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from fsmcp.adapters.filesystem.names import Location, is_within
@@ -19,7 +20,16 @@ from fsmcp.adapters.filesystem.store.posix import log
 from fsmcp.adapters.filesystem.store.posix.drafts import Drafts
 from fsmcp.adapters.filesystem.store.posix.pack import Pack, part
 from fsmcp.adapters.filesystem.store.posix.staging import FOLDER, Site
-from fsmcp.adapters.filesystem.store.posix.steps import MAKE_FOLDER, RENAME, REPLACE, TAIL, Displaced, NewEnd, Step
+from fsmcp.adapters.filesystem.store.posix.steps import (
+    MAKE_FOLDER,
+    REMOVE_FOLDER,
+    RENAME,
+    REPLACE,
+    TAIL,
+    Displaced,
+    NewEnd,
+    Step,
+)
 from fsmcp.adapters.filesystem.store.posix.tree import PosixTree
 from fsmcp.adapters.filesystem.store.posix.volume import STATE
 from fsmcp.adapters.filesystem.store.transaction import Transaction
@@ -90,6 +100,8 @@ class Plan:
             elif node.version is None and node.tree:
                 most = RESTORED_READ_BYTES if node.restored else math.inf
                 node.version = describe(node.tree, node.source, node.info, most)
+            if node.tree and node.version and not node.version.has_whole_digest:
+                node.version.identity = node.tree.identity(node.source)
 
     def build(self, change_id: int) -> list[Step]:
         """The source of a change in place is the pack, which has no name yet."""
@@ -166,6 +178,8 @@ class Plan:
             version.identity = node.tree.identity(node.source)
         node.version = version
         needs_copy = not site.is_near or (info.is_shared and info.size <= SHARED_COPY_BYTES and bool(version.digest))
+        is_stuck = info.kind is Kind.FOLDER and self.is_original(node) and self._drafts.has_stuck_folders
+        needs_copy |= is_stuck
         if (is_kept and not needs_copy) or (node.restored and site.is_near):
             kept = slot = self._slot(site)
         else:
@@ -181,9 +195,21 @@ class Plan:
         size = self._entries[node] if info.kind is Kind.FOLDER else info.size
         displaced = Displaced(size, info.modified_ns, version.digest, is_exact)
         step = Step(RENAME, kept, place_of(node), displaced=displaced)
-        if not swaps:
+        if is_stuck:
+            self._takes += self._dismantle(node, site)
+        elif not swaps:
             self._takes.append(step)
         return step
+
+    def _dismantle(self, folder: Node, site: Site) -> Iterator[Step]:
+        """Takes out a folder that cannot be renamed, piece by piece."""
+        for location, info in walk.entries(self._transaction.tree, folder.source, None, self._gone_from(folder)):
+            place = self._root + location
+            if info.kind is Kind.FOLDER:
+                yield Step(REMOVE_FOLDER, place, place)
+            else:
+                displaced = Displaced(info.size, info.modified_ns, "", is_exact=True)
+                yield Step(RENAME, self._drafts.name(site.scratch), place, displaced=displaced)
 
     def _put(self, source: Location, target: Location, removal: Step | None) -> None:
         if removal:

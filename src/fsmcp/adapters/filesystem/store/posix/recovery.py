@@ -15,7 +15,15 @@ from fsmcp.adapters.filesystem.store.posix.files import PosixInfo, set_owner, se
 from fsmcp.adapters.filesystem.store.posix.journal import OPEN, CarriedFile, Entry
 from fsmcp.adapters.filesystem.store.posix.reserved import STATE_FOLDER, TEMPORARY
 from fsmcp.adapters.filesystem.store.posix.staging import FOLDER
-from fsmcp.adapters.filesystem.store.posix.steps import MAKE_FOLDER, RENAME, Disk, Displaced, NewEnd, Step
+from fsmcp.adapters.filesystem.store.posix.steps import (
+    MAKE_FOLDER,
+    REMOVE_FOLDER,
+    RENAME,
+    Disk,
+    Displaced,
+    NewEnd,
+    Step,
+)
 from fsmcp.adapters.filesystem.store.posix.tree import PosixTree
 from fsmcp.adapters.filesystem.store.versions import SAMPLED, file_digest
 
@@ -113,6 +121,10 @@ class Replay:
     def _finish(self, step: Step) -> None:
         if step.action == MAKE_FOLDER:
             self._make_folders(step.target)
+            return
+        if step.action == REMOVE_FOLDER:
+            with suppress(FileNotFoundError):
+                self._disk.remove_if_empty(step.target)
             return
         present = self._info(step.target)
         file = self._carried.get(step.source)

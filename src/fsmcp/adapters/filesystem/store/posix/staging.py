@@ -10,7 +10,7 @@ import stat
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from fsmcp.adapters.filesystem.errors import may_pass
 from fsmcp.adapters.filesystem.names import Location, split
@@ -21,6 +21,8 @@ from fsmcp.adapters.filesystem.store.posix.reserved import STATE_FOLDER, TEMPORA
 from fsmcp.adapters.filesystem.store.posix.volume import STATE, Volume
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 STAGING = "staging"
 FOLDER = (*STATE, STAGING)
@@ -48,6 +50,8 @@ class Site(NamedTuple):
     domain: Hashable
     is_plain: bool
     """What is made in `scratch` is just as if it were made here."""
+    group: int | None = None
+    has_acl: bool = False
 
     @property
     def is_near(self) -> bool:
@@ -63,8 +67,17 @@ class Staging:
         self._numbers = itertools.count()
         self._own: dict[Location, _Traits] = {}
         self._postponed: deque[Location] = deque()
-        self.distrusted: set[Location] = set()
+        self._distrusted: set[Location] = set()
         """Workspaces where a rename failed although nothing foretold it. There each folder is a domain."""
+        self.stuck: set[Location] = set()
+        """Workspaces with folders that cannot be renamed at all, as those of a lower layer of overlayfs."""
+
+    def learn_from_failed_rename(self, root: Location) -> bool:
+        """Returns whether there is another way to try."""
+        known = self.stuck if self._volume.has_overlay else self._distrusted
+        is_news = root not in known
+        known.add(root)
+        return is_news
 
     def site(self, cursor: Cursor, folder: Location, root: Location) -> Site:
         """Nothing is staged above `root`."""
@@ -73,14 +86,14 @@ class Staging:
         if folder[: len(state)] == state and len(folder) <= len(state) + 2:
             return Site(folder, state, (*state, STAGING), own.domain, True)
         traits = self._traits(cursor, folder)
-        if root in self.distrusted and folder[: len(state)] != state:
-            return Site(folder, state, folder, folder, True)
+        if root in self._distrusted and folder[: len(state)] != state:
+            return Site(folder, state, folder, folder, True, *traits[1:])
         if traits.domain == own.domain:
-            return Site(folder, state, (*state, STAGING), traits.domain, traits == own)
+            return Site(folder, state, (*state, STAGING), traits.domain, traits == own, *traits[1:])
         top = folder
         while len(top) > len(root) and self._traits(cursor, top[:-1]).domain == traits.domain:
             top = top[:-1]
-        return Site(folder, state, top, traits.domain, traits == self._traits(cursor, top))
+        return Site(folder, state, top, traits.domain, traits == self._traits(cursor, top), *traits[1:])
 
     def new_name(self, cursor: Cursor, token: str, folder: Location) -> Location:
         name = f"{token}-{next(self._numbers)}"
@@ -91,14 +104,15 @@ class Staging:
         self.making(cursor, pointer, lambda: cursor.make_link(pointer, "/".join(location)))
         return location
 
-    def making(self, cursor: Cursor, location: Location, make: Callable[[], object]) -> None:
+    def making(self, cursor: Cursor, location: Location, make: Callable[[], T]) -> T:
+        """Makes the staging folder first, if it has been deleted."""
         try:
-            make()
+            return make()
         except FileNotFoundError:
             if location[-2:-1] != (STAGING,):
                 raise
             self._prepare(cursor, location[:-2])
-            make()
+            return make()
 
     def discard(self, locations: Iterable[Location]) -> None:
         """Never raises: whoever asked has already succeeded or failed for reasons of their own."""

@@ -12,11 +12,18 @@ from fsmcp.adapters.filesystem.errors import Conflict
 from fsmcp.adapters.filesystem.names import Location, shown, split
 from fsmcp.adapters.filesystem.store.api import UNATTENDED, Kind
 from fsmcp.adapters.filesystem.store.posix import system
-from fsmcp.adapters.filesystem.store.posix.files import BYTES_WRITTEN, PosixFile, PosixInfo, set_time
+from fsmcp.adapters.filesystem.store.posix.files import (
+    BYTES_WRITTEN,
+    CONTENT_ATTRIBUTES,
+    PosixFile,
+    PosixInfo,
+    set_permissions,
+    set_time,
+)
 from fsmcp.adapters.filesystem.store.posix.reserved import STATE_FOLDER
 from fsmcp.adapters.filesystem.store.posix.volume import Volume
 
-RENAME, REPLACE, MAKE_FOLDER, TAIL = "rename", "replace", "mkdir", "tail"
+RENAME, REPLACE, MAKE_FOLDER, REMOVE_FOLDER, TAIL = "rename", "replace", "mkdir", "rmdir", "tail"
 
 
 class Displaced(NamedTuple):
@@ -93,6 +100,12 @@ class Disk:
             self.cursor.make_folder(step.target)
             self._touched.append(step.target)
             self._inverses.append(partial(self.remove_if_empty, step.target))
+        elif step.action == REMOVE_FOLDER:
+            permissions = os.fstat(self.cursor.folder(step.target)).st_mode & 0o7777
+            self._other.leave(step.target)
+            self.cursor.remove_folder(step.target)
+            self._touched.append(step.target)
+            self._inverses.append(partial(self._make_again, step.target, permissions))
         elif step.action == RENAME:
             self.rename(step.source, step.target)
             self._inverses.append(partial(self.rename, step.target, step.source))
@@ -170,6 +183,10 @@ class Disk:
             self.rename(step.target, step.source)
             self.rename(step.kept, step.target)
 
+    def _make_again(self, folder: Location, permissions: int) -> None:
+        self.cursor.make_folder(folder)
+        set_permissions(self.cursor.folder(folder), permissions)
+
     def remove_if_empty(self, folder: Location) -> None:
         self._other.leave(folder)
         try:
@@ -224,6 +241,9 @@ class Disk:
         self.finish_in_place(file, offset + len(added), modified_ns)
 
     def finish_in_place(self, file: PosixFile, size: int, modified_ns: int) -> None:
+        for name in set(system.attributes(file.descriptor)).intersection(CONTENT_ATTRIBUTES):
+            with suppress(PermissionError):
+                os.removexattr(file.descriptor, name)
         if os.fstat(file.descriptor).st_size == size:
             set_time(file.descriptor, modified_ns or time.time_ns())
         self.volume.sync_open(file.descriptor)

@@ -16,7 +16,7 @@ from fsmcp.wrapper import sync as sync
 IS_LINUX = sys.platform == "linux"
 NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EMLINK, errno.ENOSYS, errno.EACCES)
 """What `link` gives where the volume, or the file's owner, allows no hard link."""
-DEFAULT_ACL = "system.posix_acl_default"
+ACCESS_ACL, DEFAULT_ACL = "system.posix_acl_access", "system.posix_acl_default"
 LEASE_TRIES = 20
 
 _AT_FDCWD = -100

@@ -159,6 +159,8 @@ class PosixTransaction(Transaction):
 
     def _is_foreign(self, node: Node, site: Site) -> bool:
         """Whether no rename leads from where it lies."""
+        if node.tree is self.tree and node.info.kind is Kind.FOLDER and self._drafts.has_stuck_folders:
+            return True
         if node.tree:
             return self._drafts.site(place_of(node)[:-1]).domain != site.domain
         return any(self._is_foreign(child, site) for child in node.children.values() if child)
@@ -231,10 +233,8 @@ class PosixTransaction(Transaction):
         try:
             self._committer.commit(entry, defers=defers, later=self._hand_over)
         except OSError as error:
-            distrusted = self._committer.staging.distrusted
-            if error.errno == errno.EXDEV and self.tree.root not in distrusted:
-                distrusted.add(self.tree.root)
-            elif error.errno not in _OVERTAKEN:
+            may_copy = error.errno == errno.EXDEV and self._committer.staging.learn_from_failed_rename(self.tree.root)
+            if not may_copy and error.errno not in _OVERTAKEN:
                 raise
             raise Stale(show(subject)) from error
         self.tree.cursor.reset()

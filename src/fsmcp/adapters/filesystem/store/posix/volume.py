@@ -59,6 +59,7 @@ class Volume:
         self.is_local = system.IS_LINUX and kinds <= _LOCAL_TYPES
         self.is_ordered = system.IS_LINUX and table.get(state_mount) in _ORDERED_TYPES
         """Whether changes to names reach the state's disk in the order that they were made."""
+        self.has_overlay = "overlay" in kinds
         self._has_btrfs = self.is_local and "btrfs" in kinds
         self.mounts = [*sorted((point.relative_to(self.path).parts for point in inside), key=len, reverse=True), ()]
         self._state_mount = () if state_mount == base_mount else None
