@@ -26,7 +26,7 @@ def argument_rows(schema, prefix=""):
     for name, field in schema["properties"].items():
         kind = f"{field['items']['type']} list" if field["type"] == "array" else field["type"]
         required = "yes" if name in schema.get("required", ()) else ""
-        yield f"| `{prefix}{name}` | {kind} | {required} | {plain(field['description'])} |"
+        yield f"| `{prefix}{name}` | {kind} | {required} | {plain(field.get('description', ''))} |"
         if "properties" in field.get("items", ()):
             yield from argument_rows(field["items"], f"{name}[].")
 

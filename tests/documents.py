@@ -5,7 +5,6 @@ import io
 import os
 import zipfile
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import docx
 import pptx
@@ -13,15 +12,15 @@ import xlsxwriter
 from PIL import Image, ImageDraw, ImageFont
 from pptx.util import Inches
 
+from fsmcp.adapters.filesystem.documents.service import Document
+from fsmcp.adapters.filesystem.store.api import UNATTENDED
+from fsmcp.adapters.filesystem.store.posix.files import PosixFile
+
 
 @contextmanager
-def opened(path):
-    """As much of an open file as conversion uses."""
-    job = SimpleNamespace(checkpoint=lambda: None, will_block=lambda: None)
-    with open(path, "rb") as file:
-        status = os.fstat(file.fileno())
-        info = SimpleNamespace(version=(str(path), status.st_size, status.st_ctime_ns))
-        yield SimpleNamespace(descriptor=file.fileno(), size=status.st_size, info=info, job=job)
+def opened(path, form):
+    with PosixFile(os.open(path, os.O_RDONLY), UNATTENDED, (path.name,)) as file:
+        yield Document(file, form, path.name, path.parts)
 
 
 def pdf(*pages, encrypted=False, annotations=()):

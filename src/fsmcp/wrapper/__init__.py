@@ -5,7 +5,7 @@ The names exported here are the public API for adapters.
 
 from fsmcp.wrapper.adapter import Adapter, Resources, Route, Setup
 from fsmcp.wrapper.arguments import Arguments
-from fsmcp.wrapper.call import Call
+from fsmcp.wrapper.call import Call, Stopped
 from fsmcp.wrapper.caller import Caller
 from fsmcp.wrapper.declaration import Content, Effect, Tool, tool
 from fsmcp.wrapper.durable import sync
@@ -25,6 +25,7 @@ __all__ = [
     "Route",
     "Setup",
     "StartupError",
+    "Stopped",
     "Tool",
     "ToolError",
     "sync",

@@ -34,7 +34,7 @@ def test_a_pdf_has_its_pages_marked(agent, folder, name):
     ]
     assert lines(agent, name, offset=3, limit=1) == ["Total: 1.250 €"]
     assert lines(agent, name, tail=1) == ["Thanks"]
-    assert agent.blocks("search_content", query="Total")[0] == f"{name}:3:Total: 1.250 €"
+    assert agent.blocks("search_content", query="Total")[0] == f"{name}:3:[page 1] Total: 1.250 €"
 
 
 @pytest.mark.parametrize("options", [{}, {"date_1904": True}, {"constant_memory": True, "in_memory": False}])

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
+from fsmcp.adapters.filesystem.documents.cache import Cache
 from fsmcp.adapters.filesystem.documents.service import Documents
 from fsmcp.adapters.filesystem.errors import FileError, NotFound, VolumeFull
 from fsmcp.adapters.filesystem.history import format1
@@ -36,8 +37,8 @@ class FilesystemAdapter(Adapter):
 
     instructions = (
         "File tools for one workspace. Paths are relative to it, and '.' is its root. Start with tree, find text with "
-        "search_content, and read only the lines that you need. Each change has an id. show_diff shows what "
-        "you have changed, and undo_change takes it back."
+        "search_content or a topic with search_documents, and read only the lines that you need. Each change has an "
+        "id. show_diff shows what you have changed, and undo_change takes it back."
     )
 
     def __init__(self, setup: Setup) -> None:
@@ -48,7 +49,8 @@ class FilesystemAdapter(Adapter):
         limits = Limits(hours[0] * SECONDS_PER_HOUR, settings.history_max_bytes, hours[1] * SECONDS_PER_HOUR)
         self._may_write = setup.may_write
         self._fault: str | None = None
-        self._services = Services(settings, store, catalog, Retention(catalog, limits), Documents())
+        documents = Documents(Cache(store.cache_folder, settings.cache_max_bytes))
+        self._services = Services(settings, store, catalog, Retention(catalog, limits), documents)
         self.tools = [replace(tool, run=self._in_workspace(tool.run)) for tool in TOOLS]
         self.routes = FileRoutes(self._services).routes
         self.resources = FileResources(self._in_workspace)
@@ -94,6 +96,7 @@ class FilesystemAdapter(Adapter):
         services, fault = self._services, None
         try:
             services.documents.workers.stop_idle()
+            services.documents.cache.tidy()
             services.store.tidy(is_clock_steady=services.retention.clock.is_steady)
             if self._may_write and at_start:
                 note_recent_requests(services.catalog)

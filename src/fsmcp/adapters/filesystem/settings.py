@@ -37,6 +37,9 @@ class FilesystemSettings(Environment):
     history_min_hours: float = Field(
         24, ge=0, le=876000, description="How long a change stays even if it lies beyond its workspace's share."
     )
+    cache_max_bytes: ByteSize = Field(
+        ByteSize(2**30), ge=0, description="Converted text and the search index on the volume. `0` keeps none there."
+    )
     storage_backend: Annotated[str, AfterValidator(_only_filesystem)] = Field(
         "filesystem", description="Any other value stops the start."
     )

@@ -10,8 +10,8 @@ from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 from fsmcp.adapters.filesystem import paths
-from fsmcp.adapters.filesystem.content.reader import HEAD_BYTES, TextReader
-from fsmcp.adapters.filesystem.documents.service import Documents
+from fsmcp.adapters.filesystem.content.reader import HEAD_BYTES, ConvertedReader, TextReader
+from fsmcp.adapters.filesystem.documents.service import Document, Documents
 from fsmcp.adapters.filesystem.errors import Conflict, Denied, FileError, NotFound, TooLarge, VolumeFull, WrongKind
 from fsmcp.adapters.filesystem.history.catalog import Catalog
 from fsmcp.adapters.filesystem.history.history import History
@@ -173,14 +173,15 @@ class Workspace:
         return Place(location, info)
 
     def read_text(self, file: File, location: Location, encoding: str | None = None) -> TextReader:
-        path = show(location)
         head = file.read(0, HEAD_BYTES)
-        if not (form := document_format(location[-1], head)):
-            return TextReader(file.read, file.size, self.call, path, encoding, head=head)
-        text = self.services.documents.text(file, form, path)
-        reader = TextReader(lambda at, length: bytes(text[at : at + length]), len(text), self.call, path, "utf-8")
-        reader.converted_from = form
-        return reader
+        form = document_format(location[-1], head)
+        if not form:
+            return TextReader(file.read, file.size, self.call, show(location), encoding, head=head)
+        converted = self.services.documents.convert(self.document(file, location, form))
+        return ConvertedReader(converted.text, form, self.call, show(location))
+
+    def document(self, file: File, location: Location, form: str) -> Document:
+        return Document(file, form, show(location), self.own_tree.root + location)
 
     def read_bytes(self, file: File, location: Location) -> bytes:
         if file.size > MAX_MEDIA_BYTES:

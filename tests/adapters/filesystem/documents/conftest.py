@@ -2,7 +2,8 @@ import subprocess
 
 import pytest
 
-from fsmcp.adapters.filesystem.documents.service import Documents
+from fsmcp.adapters.filesystem.documents.cache import Cache
+from fsmcp.adapters.filesystem.documents.service import Documents, Part
 from fsmcp.adapters.filesystem.text.media import document_format, format_on_request
 from tests import documents
 from tests.support import make_files, need
@@ -27,11 +28,10 @@ def convert(tmp_path):
     def convert(name, content, **arguments):
         make_files(tmp_path, {name: content})
         if not services:
-            services.append(Documents())
+            services.append(Documents(Cache()))
         head = (tmp_path / name).read_bytes()[:8192]
-        with documents.opened(tmp_path / name) as file:
-            form = document_format(name, head) or format_on_request(name, head)
-            return services[0].convert(file, form, name, **arguments)
+        with documents.opened(tmp_path / name, document_format(name, head) or format_on_request(name, head)) as file:
+            return services[0].convert(file, Part(**arguments))
 
     yield convert
     for service in services:

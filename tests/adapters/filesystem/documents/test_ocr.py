@@ -48,6 +48,23 @@ def test_pages_beyond_the_limit_are_named_and_can_be_read_alone(convert):
     assert convert("a.tif", content, pages=range(21, 22)).text.decode().splitlines()[2:] == WORDS
 
 
+@pytest.mark.usefixtures("english")
+def test_a_picture_is_read_and_is_searched_when_it_is_asked_for(read, agent):
+    assert read("a.png", saved(documents.scan(*WORDS), "PNG")) == [NOTE, *WORDS]
+    assert agent.call("search_content", query="ninety").startswith("No matches found")
+    assert agent.call("search_content", query="ninety", path="a.png").startswith("a.png:2:")
+    assert agent.call("search_documents", query="ninety", include=["*.png"]).startswith("a.png:1:")
+
+
+@pytest.mark.usefixtures("english")
+def test_a_search_reaches_the_scans_beyond_the_limit(read, agent):
+    pages = [documents.scan()] * 19 + [documents.scan(*WORDS)]
+    content = saved(documents.scan(), "TIFF", save_all=True, append_images=pages, compression="packbits")
+    assert read("a.tif", content, pages="21")[2:] == WORDS
+    found = agent.blocks("search_content", query="ninety", path="a.tif")[0]
+    assert found == f"a.tif:3:[page 21, read alone] {WORDS[0]}"
+
+
 def test_without_language_data_a_scan_is_named_as_unread(convert, monkeypatch, tmp_path):
     monkeypatch.setenv("TESSDATA_PREFIX", str(tmp_path))
     converted = convert("a.pdf", saved(documents.scan(*WORDS), "PDF"))

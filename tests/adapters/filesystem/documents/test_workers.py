@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from fsmcp.adapters.filesystem.documents.cache import Cache
 from fsmcp.adapters.filesystem.documents.service import ConversionFailed, Documents
 from tests import documents
 from tests.support import Server, make_files, wait_until
@@ -28,7 +29,7 @@ def test_a_killed_converter_does_not_make_a_good_file_damaged(tmp_path, death):
     with Server(tmp_path) as server, ThreadPoolExecutor() as threads:
         agent = server.session()
         make_files(tmp_path, {"slow.xlsx": documents.workbook({"Long": [[n] for n in range(100_000)]})})
-        reading = threads.submit(agent.error, "read_file", path="slow.xlsx", head=2)
+        reading = threads.submit(agent.error, "read_file", path="slow.xlsx", tail=2)
         os.kill(wait_until(lambda: workers(server.process.pid))[0], death)
         assert "damaged" not in reading.result()
         assert "Long" in agent.call("read_file", path="slow.xlsx", head=2)
@@ -36,14 +37,17 @@ def test_a_killed_converter_does_not_make_a_good_file_damaged(tmp_path, death):
 
 def test_a_conversion_that_ran_out_of_time_is_tried_again(tmp_path):
     make_files(tmp_path, {"a.pdf": documents.pdf(["First"]), "b.pdf": documents.pdf(["Second"])})
-    service = Documents(seconds=5)
+    service = Documents(Cache(), seconds=5)
     try:
-        with documents.opened(tmp_path / "a.pdf") as first, documents.opened(tmp_path / "b.pdf") as second:
-            service.convert(first, "PDF", "a.pdf")
+        with (
+            documents.opened(tmp_path / "a.pdf", "PDF") as first,
+            documents.opened(tmp_path / "b.pdf", "PDF") as second,
+        ):
+            service.convert(first)
             for pid in workers(os.getpid()):
                 os.kill(pid, signal.SIGSTOP)
             with pytest.raises(ConversionFailed, match="took over 5 seconds"):
-                service.convert(second, "PDF", "b.pdf")
-            assert b"Second" in service.convert(second, "PDF", "b.pdf").text
+                service.convert(second)
+            assert b"Second" in service.convert(second).text
     finally:
         service.workers.stop_idle(0)

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from tests import documents
 from tests.support import Server, make_files
 
 CSV = "name;price\r\nCafé;5€\r\nTea;3€\r\n"
@@ -144,8 +145,9 @@ def test_no_result_is_larger_than_the_limit(tmp_path):
 
 
 def test_an_image_points_to_the_media_tool(agent, folder):
-    make_files(folder, {"a.png": PNG})
-    assert "read_media_file" in agent.error("read_file", path="a.png")
+    documents.scan("Total").save(folder / "a.png")
+    # Whether or not OCR has its language data.
+    assert "read_media_file" in str(agent.reply("read_file", path="a.png")["result"]["content"])
 
 
 def test_audio_comes_back_as_its_own_kind_of_block(agent, folder):

@@ -1,3 +1,4 @@
+import os
 import random
 
 import pytest
@@ -205,3 +206,49 @@ def test_a_search_for_line_ends_says_why_it_finds_none(agent, folder):
 def test_an_exclusion_is_read_as_meant(agent, folder, filters):
     make_files(folder, {"src/keep/a.py": "x", "src/b.py": "x"})
     assert agent.call("search_content", query="x", path="src", **filters) == "src/b.py:1:x"
+
+
+def test_files_are_found_by_size_and_time_and_sorted(agent, folder):
+    make_files(folder, {"a.txt": "x" * 2000, "b/c.txt": "x" * 3000, "d.txt": "x"})
+    for name, day in (("a.txt", 3), ("b/c.txt", 1), ("d.txt", 2)):
+        os.utime(folder / name, (0, day * 86400))
+
+    def found(**arguments):
+        return agent.blocks("search_files", **arguments)[0].splitlines()
+
+    assert found(sortBy="name") == ["a.txt", "b", "b/c.txt", "d.txt"]
+    assert found(sortBy="size") == ["b/c.txt", "a.txt", "d.txt"]
+    assert found(sortBy="modified", limit=2) == ["a.txt", "d.txt"]
+    assert "Cut at 2 matches" in agent.call("search_files", sortBy="modified", limit=2)
+    assert found(minSize=2000) == found(minSize="2KB") == ["a.txt", "b/c.txt"]
+    assert found(modifiedAfter="1970-01-03") == ["a.txt"]
+    assert found(modifiedAfter="1970-01-03T00:30:00+01:00") == ["a.txt", "d.txt"]
+    assert found(pattern="d.*", details=True) == ["d.txt  1 bytes  1970-01-03T00:00:00.000Z"]
+    assert "modifiedAfter" in agent.error("search_files", modifiedAfter="yesterday")
+    assert "minSize" in agent.error("search_files", minSize="2 heaps")
+
+
+def test_duplicates_are_equal_in_every_byte(agent, folder):
+    large = bytes(3_000_000)
+    make_files(folder, {"a": large, "b/a": large, "c": large[:70_001] + b"x" + large[70_002:]})
+    make_files(folder, {"d": "same", "e": "same", "f": "else"})
+    assert agent.call("search_files", duplicates=True).splitlines() == [
+        *["2 equal files of 3000000 bytes each:", "a", "b/a", "", "2 equal files of 4 bytes each:", "d", "e", ""],
+        "Total: 2 groups, whose extra copies take 2.86 MB.",
+    ]
+    assert "not every duplicate" in agent.call("search_files", duplicates=True, limit=3)
+    assert agent.call("search_files", duplicates=True, path="b") == "No duplicates found"
+
+
+def test_a_search_gives_only_files_or_counts(agent, folder):
+    make_files(folder, {"a.py": "ab ab\nno\nab\n", "b.txt": "ab", "c.txt": "no"})
+    assert agent.call("search_content", query="ab", output="files") == "a.py\nb.txt"
+    assert agent.call("search_content", pattern="ab", glob="*.txt", output="files") == "b.txt"
+    counts, note = agent.blocks("search_content", query="ab", output="count", limit=1)
+    assert counts == "a.py:3\nTotal: 4 matches on 3 lines in 2 files"
+    assert "Cut at 1 file" in note
+
+
+def test_each_match_on_a_very_long_line_is_counted_once(agent, folder):
+    make_files(folder, {"a": ("needle" + "é" * 47) * 50_000 + "\nneedle"})
+    assert agent.call("search_content", query="needle", output="count").endswith("50,001 matches on 2 lines in 1 file")

@@ -1,5 +1,7 @@
 """Ranges of lines. Each reads no more of the file than it must, and holds no more than it returns."""
 
+from collections.abc import Iterator
+
 from fsmcp.adapters.filesystem.content.reader import TextReader
 from fsmcp.adapters.filesystem.errors import TooLarge
 from fsmcp.adapters.filesystem.names import human_size
@@ -55,6 +57,30 @@ def last_lines(reader: TextReader, count: int, max_bytes: int) -> bytes:
     return b""
 
 
+def piece_of_line(reader: TextReader, number: int, column: int, max_bytes: int) -> tuple[str, bool]:
+    """One line from its `column`th character on, as far as it fits, and whether there is more of it."""
+    skip, piece = column - 1, bytearray()
+    for text in reader.decode_stream(_one_line(reader, number)):
+        piece += text[skip:].encode()
+        skip = max(0, skip - len(text))
+        reader.job.reserve(len(piece))
+        if len(piece) > max_bytes:
+            break
+    return piece[:max_bytes].decode(errors="ignore"), len(piece) > max_bytes
+
+
+def _one_line(reader: TextReader, number: int) -> Iterator[bytes]:
+    skip = number - 1
+    for block in reader.blocks(first=BLOCK_BYTES):
+        breaks = block.count(reader.line_break)
+        if breaks >= skip:
+            line, end, _ = block[_after_lines(reader, block, skip) :].partition(reader.line_break)
+            yield line + end
+            if end:
+                return
+        skip = max(0, skip - breaks)
+
+
 def count_lines(reader: TextReader, *, learn_encoding: bool = False) -> int:
     mark = reader.line_break
     count, last = 0, mark
@@ -68,10 +94,15 @@ def count_lines(reader: TextReader, *, learn_encoding: bool = False) -> int:
 
 def too_large(reader: TextReader, max_bytes: int, lines_that_fit: int | None = None) -> TooLarge:
     if lines_that_fit == 0:
-        advice = "One line alone is longer than that: use search_content, which shows the text around each match."
+        advice = (
+            "One line alone is longer than that. Read it in pieces, with its number as offset and column: 1, or use "
+            "search_content, which shows the text around each match."
+        )
     else:
         fit = f" (about {lines_that_fit:,} lines fit)" if lines_that_fit else ""
         advice = f"Read it in parts with offset and limit, head or tail{fit}, or use search_content."
+        if not lines_that_fit:
+            advice += " For one long line, pass column: 1."
     return TooLarge(
         f"{reader.path} is {human_size(reader.size)} ({reader.size:,} bytes), and one result may hold "
         f"{human_size(max_bytes)} (MAX_READ_BYTES). {advice}"

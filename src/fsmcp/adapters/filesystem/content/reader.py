@@ -1,7 +1,7 @@
 """Streams a file as text. Reading and searching both go through here, so they see the same thing."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 from fsmcp.adapters.filesystem.errors import NotText
@@ -80,13 +80,25 @@ class TextReader:
             self._lossy |= "\ufffd" in text
         return text
 
+    def decode_stream(self, pieces: Iterable[bytes]) -> Iterator[str]:
+        """For pieces of `blocks` that may start and end inside a character."""
+        errors = "replace" if self.declared else "strict"
+        decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder("utf-8")(errors)
+        for piece in pieces:
+            try:
+                text = decoder.decode(piece)
+            except UnicodeDecodeError:
+                piece = decoder.getstate()[0] + piece
+                self._guess = detect(piece, is_whole=False)
+                decoder = codecs.getincrementaldecoder(self._guess.codec)("replace")
+                text = decoder.decode(piece)
+            yield text
+
     def to_utf8(self, piece: bytes) -> bytes:
         return piece if piece.isascii() else self.decode(piece).encode()
 
     def notes(self) -> list[str]:
         notes = []
-        if self.converted_from:
-            notes.append(f"{self.path} was converted from {self.converted_from}. Line numbers are those of this text.")
         if self.encoding.guessed:
             notes.append(
                 f"{self.path} is not UTF-8, and was read as {self.encoding.codec}, a guess. To override, pass encoding."
@@ -102,3 +114,18 @@ class TextReader:
             return detect(start)
         start = start[: start.rfind(b"\n") + 1]
         return detect(piece if start.isascii() else start)
+
+
+class ConvertedReader(TextReader):
+    """The text of a document, which is in memory."""
+
+    def __init__(self, text: bytes, form: str, job: Job, path: str) -> None:
+        super().__init__(lambda at, length: text[at : at + length], len(text), job, path, "utf-8")
+        self.text = text
+        self.converted_from = form
+
+    def to_utf8(self, piece: bytes) -> bytes:
+        return piece
+
+    def notes(self) -> list[str]:
+        return [f"{self.path} was converted from {self.converted_from}. Line numbers are those of this text."]

@@ -67,6 +67,7 @@ class Output:
         self._text = bytearray()
         self._sections: list[Section] = []
         self._is_cut = False
+        self._last_page = 0
 
     @property
     def size(self) -> int:
@@ -77,6 +78,8 @@ class Output:
         return len(self._text) >= MAX_TEXT_BYTES
 
     def wants(self, page: int) -> bool:
+        """A reader asks about every page, which is how they are counted."""
+        self._last_page = max(self._last_page, page)
         return self.pages is None or page in self.pages
 
     def add(self, *texts: str) -> None:
@@ -133,4 +136,5 @@ class Output:
             line += text.count(b"\n", position, section.start)
             position = section.start
             sections.append(replace(section, line=line, end=end, unread=text.count(mark, position, end)))
-        return Converted(form, text, tuple(sections), text.count(mark), not self.allowance.ran_out_of_time)
+        is_final = not self.allowance.ran_out_of_time
+        return Converted(form, text, tuple(sections), text.count(mark), is_final, self._last_page)

@@ -1,10 +1,11 @@
 """What a conversion gives, in a form that can be stored."""
 
 import json
-from dataclasses import asdict, dataclass
+from bisect import bisect_right
+from dataclasses import astuple, dataclass
 from typing import Literal, Self
 
-VERSION = 1
+VERSION = 2
 """Raise it whenever the same file would convert differently, as after an upgrade of a library."""
 
 SectionKind = Literal["page", "sheet", "slide"]
@@ -47,9 +48,12 @@ class Converted:
     """How many things could not be read. Each is marked in its place."""
     final: bool = True
     """False if time ran out. Another try may give more, so it must not be stored."""
+    pages: int = 0
+    """How many pages or slides the whole document has."""
 
     def section_at(self, line: int) -> Section | None:
-        return next((section for section in reversed(self.sections) if section.line <= line), None)
+        index = bisect_right(self.sections, line, key=lambda section: section.line)
+        return self.sections[index - 1] if index else None
 
     def to_bytes(self) -> bytes:
         """One line of JSON, and then the text."""
@@ -57,9 +61,10 @@ class Converted:
             "version": VERSION,
             "form": self.form,
             "size": len(self.text),
-            "sections": [asdict(section) for section in self.sections],
+            "sections": [astuple(section) for section in self.sections],
             "unread": self.unread,
             "final": self.final,
+            "pages": self.pages,
         }
         return b"%b\n%b" % (json.dumps(header).encode(), self.text)
 
@@ -71,8 +76,8 @@ class Converted:
             header = json.loads(line)
             if header["version"] != VERSION or header["size"] != len(text):
                 raise ValueError("the stored conversion is of another version, or is not whole")
-            sections = tuple(Section(**fields) for fields in header["sections"])
-            return cls(header["form"], text, sections, header["unread"], header["final"])
+            sections = tuple(Section(*fields) for fields in header["sections"])
+            return cls(header["form"], text, sections, header["unread"], header["final"], header["pages"])
         except (KeyError, TypeError) as error:
             raise ValueError("this is not a stored conversion") from error
 

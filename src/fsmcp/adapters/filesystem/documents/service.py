@@ -1,94 +1,111 @@
 """The server's side of conversion."""
 
 import json
-import threading
-
-from cachetools import LRUCache
+import os
+from typing import NamedTuple
 
 from fsmcp.adapters.filesystem.documents import worker
+from fsmcp.adapters.filesystem.documents.cache import Cache, Key
 from fsmcp.adapters.filesystem.documents.languages import installed_languages
 from fsmcp.adapters.filesystem.documents.pool import WorkerDied, WorkerPool
 from fsmcp.adapters.filesystem.documents.result import VERSION, Converted, Picture
 from fsmcp.adapters.filesystem.errors import FileError
-from fsmcp.adapters.filesystem.store.api import File
+from fsmcp.adapters.filesystem.names import Location
+from fsmcp.adapters.filesystem.store.api import File, Job
+from fsmcp.adapters.filesystem.store.versions import file_digest
 
-CACHE_BYTES = 48 * 1024 * 1024
 CONVERSION_SECONDS = 45
-ENTRY_BYTES = 512
+WORKERS = 2
 
 
 class Unreadable(FileError):
     """The file itself is at fault, so the same bytes will always fail in the same way."""
-
-    def __init__(self, subject: str, cause: str) -> None:
-        super().__init__(f"{subject}: {cause}.")
-        self.cause = cause
 
 
 class ConversionFailed(FileError):
     """The worker was killed, or ran out of time or memory. That may pass, so it must not be remembered."""
 
 
-class Documents:
-    """Converts files in worker processes, and remembers recent results for as long as a file stays the same."""
+class Part(NamedTuple):
+    """Some pages or slides (from 1), one sheet, or each sheet's first filled rows.
 
-    def __init__(self, *, seconds: float = CONVERSION_SECONDS) -> None:
-        self.workers = WorkerPool(worker.__name__, size=2)
+    A part is quicker, and reaches what a limit cut from the whole. Its lines and offsets are its own.
+    """
+
+    pages: range | None = None
+    sheet: str | None = None
+    rows: int | None = None
+
+
+WHOLE = Part()
+
+
+class Document(NamedTuple):
+    """An open file that is to be converted."""
+
+    file: File
+    form: str
+    path: str
+    """As its caller knows it."""
+    source: Location
+    """From the store's root."""
+
+    @property
+    def subject(self) -> str:
+        return f"{self.path} cannot be read as {self.form}"
+
+
+class Documents:
+    """Converts files in worker processes, and keeps each result for as long as the file has the same bytes."""
+
+    def __init__(self, cache: Cache, *, seconds: float = CONVERSION_SECONDS) -> None:
+        self.workers = WorkerPool(worker.__name__, size=WORKERS)
+        self.cache = cache
         self._seconds = seconds
         self._ocr = installed_languages()
         self.version = f"{VERSION}-{self._ocr[1] or 'no-ocr'}"
         """A stored result or refusal holds only for the same bytes, format and version."""
-        self._cache: LRUCache[object, Converted | str] = LRUCache(CACHE_BYTES, _cached_size)
-        self._lock = threading.Lock()
 
-    def text(self, file: File, form: str, path: str) -> memoryview:
-        return memoryview(self.convert(file, form, path).text)
+    def cached(self, document: Document) -> Converted | None:
+        answer = self.cache.get(self._key(document, WHOLE), document.file.job)
+        return Converted.from_bytes(_accepted(answer, document.subject)) if answer else None
 
-    def convert(
-        self,
-        file: File,
-        form: str,
-        path: str,
-        *,
-        pages: range | None = None,
-        sheet: str | None = None,
-        rows: int | None = None,
-    ) -> Converted:
-        """The whole document, or a part: some pages or slides (from 1), one sheet, or each sheet's first filled rows.
-
-        A part is quicker, and reaches what a limit cut from the whole. Its lines and offsets are its own.
-        """
-        key, subject = (form, file.info.version, pages, sheet, rows), f"{path} cannot be read as {form}"
-        with self._lock:
-            known = self._cache.get(key)
-        if isinstance(known, str):
-            raise Unreadable(subject, known)
-        if known:
-            return known
+    def convert(self, document: Document, part: Part = WHOLE, job: Job | None = None) -> Converted:
+        """`job` can end the work sooner than the file's own would."""
+        file, job = document.file, job or document.file.job
+        key = self._key(document, part)
+        answer = self.cache.get(key, job)
+        if answer:
+            return Converted.from_bytes(_accepted(answer, document.subject))
         # The worker stops by itself in good time, so that what it has read is not lost.
-        request = {"task": "text", "form": form, "seconds": self._seconds * 0.8, "ocr": self._ocr}
-        request |= {"pages": None if pages is None else (pages.start, pages.stop), "sheet": sheet, "rows": rows}
-        try:
-            converted = Converted.from_bytes(self._ask(file, subject, **request))
-        except Unreadable as error:
-            self._remember(key, error.cause)
-            raise
-        if converted.final:
-            self._remember(key, converted)
+        request = {"task": "text", "form": document.form, "seconds": self._seconds * 0.8, "ocr": self._ocr}
+        pages = None if part.pages is None else (part.pages.start, part.pages.stop)
+        changed_ns = os.fstat(file.descriptor).st_ctime_ns
+        answer = self._ask(file, job, document.subject, **request, pages=pages, sheet=part.sheet, rows=part.rows)
+        # Another program may have been writing while the worker read.
+        status = os.fstat(file.descriptor)
+        is_steady = (status.st_size, status.st_ctime_ns) == (file.size, changed_ns) and key == self._key(document, part)
+        if is_steady and answer.startswith(worker.REFUSED):
+            self.cache.put(key, answer)
+        converted = Converted.from_bytes(_accepted(answer, document.subject))
+        if is_steady and converted.final:
+            self.cache.put(key, answer)
         return converted
 
     def picture(self, file: File, path: str, page: int | None = None) -> Picture:
         """An image file as model APIs accept it, or one page of a PDF."""
-        return Picture.from_bytes(self._ask(file, f"{path} cannot be shown", task="picture", page=page))
+        subject = f"{path} cannot be shown"
+        return Picture.from_bytes(_accepted(self._ask(file, file.job, subject, task="picture", page=page), subject))
 
-    def _remember(self, key: object, outcome: Converted | str) -> None:
-        if _cached_size(outcome) <= CACHE_BYTES:
-            with self._lock:
-                self._cache[key] = outcome
+    def _key(self, document: Document, part: Part) -> Key:
+        document.file.job.will_block()
+        # By its bytes, since a program can change a file and leave its size and times as they were.
+        digest = file_digest(document.file, whole=True)
+        return Key([document.source], f"text {self.version} {document.form} {tuple(part)}", digest)
 
-    def _ask(self, file: File, subject: str, **request: object) -> bytes:
+    def _ask(self, file: File, job: Job, subject: str, **request: object) -> bytes:
         try:
-            answer = self.workers.ask(file.descriptor, json.dumps(request).encode(), file.job, seconds=self._seconds)
+            return self.workers.ask(file.descriptor, json.dumps(request).encode(), job, seconds=self._seconds)
         except TimeoutError:
             raise ConversionFailed(
                 f"{subject}: converting it took over {self._seconds:g} seconds. Try again when the server is less "
@@ -97,14 +114,11 @@ class Documents:
         except WorkerDied as death:
             cause = "the converter was stopped. Try again" if death.was_killed else worker.TOO_COMPLEX
             raise ConversionFailed(f"{subject}: {cause}.") from None
-        if answer.startswith(worker.REFUSED):
-            raise Unreadable(subject, answer[1:].decode())
-        if answer.startswith(worker.FAILED):
-            raise ConversionFailed(f"{subject}: {answer[1:].decode()}.")
-        return answer
 
 
-def _cached_size(outcome: Converted | str) -> int:
-    if isinstance(outcome, str):
-        return ENTRY_BYTES
-    return len(outcome.text) + ENTRY_BYTES * (1 + len(outcome.sections))
+def _accepted(answer: bytes, subject: str) -> bytes:
+    if answer.startswith(worker.REFUSED):
+        raise Unreadable(f"{subject}: {answer[1:].decode()}.")
+    if answer.startswith(worker.FAILED):
+        raise ConversionFailed(f"{subject}: {answer[1:].decode()}.")
+    return answer

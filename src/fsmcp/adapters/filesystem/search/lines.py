@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import stringzilla
 
-from fsmcp.adapters.filesystem.content.reader import TextReader
+from fsmcp.adapters.filesystem.content.reader import ConvertedReader, TextReader
 from fsmcp.adapters.filesystem.store.api import BLOCK_BYTES
 from fsmcp.adapters.filesystem.text.query import Query, next_character
 
@@ -16,12 +16,16 @@ SHOWN_WIDTH = 300
 
 
 class Line(NamedTuple):
+    """One line of a result: a match, or context."""
+
     number: int
     text: str
     matches: bool
 
 
 class _Chunk(NamedTuple):
+    """As much of a file as is searched at once."""
+
     data: bytes
     continues: bool
     """It starts inside a long line."""
@@ -52,10 +56,12 @@ def matching_lines(reader: TextReader, query: Query, context: int = 0) -> Iterat
                 number += data.count(b"\n", position, line_start)
                 if (wanted := min(context, number - told - 1)) > 0:
                     yield from _lines_before(reader, previous, data, line_start, number, wanted)
-                end = _line_end(data, span[1])
                 if number > told or tell_until < number + context:
-                    yield Line(told := number, _clipped(data, line_start, end, span[0]), True)
-                position, tell_until, number = end + 1, number + context, number + 1
+                    # A phrase that wraps is shown whole, under the number of its first line.
+                    text = _clipped(data, line_start, _line_end(data, span[1]), span[0])
+                    told = number
+                    yield Line(number, text.replace("\n", " "), True)
+                position, tell_until, number = _line_end(data, span[0]) + 1, number + context, number + 1
         number, previous = first_number + stringzilla.count(raw, b"\n"), b"" if unfinished else raw
 
 
@@ -91,6 +97,10 @@ def count_matches(reader: TextReader, query: Query) -> Iterator[Count]:
 
 def _chunks(reader: TextReader) -> Iterator[_Chunk]:
     """Whole lines, where lines are of a sane length."""
+    if isinstance(reader, ConvertedReader) and reader.converted_from != "gzip":
+        # In one piece, since a phrase may run from any line into the next.
+        yield _Chunk(reader.text, False, False)
+        return
     carry, continues = b"", False
     for block in reader.blocks(first=BLOCK_BYTES):
         if reader.line_break != b"\n":

@@ -31,7 +31,10 @@ class Selection:
     ) -> None:
         self.workspace = workspace
         self.top = top
+        self.include = include
         self.unreadable: list[Location] = []
+        self.reached = top
+        """How far a search has come."""
         negated = [pattern[1:] for pattern in include if pattern.startswith("!")]
         self._excludes = Globs(map(self._from_top, (*excludes, *negated)))
         self._include = Globs((pattern for pattern in include if not pattern.startswith("!")), contents=True)

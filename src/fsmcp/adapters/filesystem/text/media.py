@@ -21,6 +21,10 @@ DOCUMENT_FORMATS = {
     ".ppsx": "PPTX",
     ".gz": "gzip",
 }
+WORKBOOKS = ("XLSX", "XLS", "XLSB", "ODS")
+PAGED = {"PDF": "page", "PPTX": "slide", "PPT": "slide", "ODP": "slide"}
+PACKED_STARTS = (b"\x28\xb5\x2f\xfd", *(b"BZh%d1AY&SY" % level for level in range(1, 10)))
+"""Of Zstandard and bzip2, whose small files may have no NUL byte to tell them from text."""
 _ON_REQUEST = {".html": "HTML", ".htm": "HTML", ".xhtml": "HTML", ".ipynb": "notebook"}
 # Plain text goes by these endings too: a README.doc, a commit.msg, or a table that a web site exports as .xls.
 _OFFICE_STARTS = (OLE_MAGIC, RTF_MAGIC, PDF_MAGIC, b"PK\3\4")

@@ -11,6 +11,7 @@ import stringzilla
 
 MAX_NEEDLES = 16
 MAX_GROUPS = 50
+BINARY_SIGN_BYTES = 8192
 
 _LOWER_CASE = bytes(range(256)).lower()
 _TOKEN = re.compile(
@@ -29,6 +30,8 @@ _NOT_ASCII_IN_ANY_CASE = re.compile(r"[^ -~]+|[kKsS]")
 
 
 class Needles:
+    """Rules out text that cannot match one query."""
+
     def __init__(self, query: str, *, regex: bool, ignore_case: bool) -> None:
         """A regex must be valid."""
         self._fold = ignore_case or bool(regex and re.search(r"\(\?[a-zA-Z-]*i", query))
@@ -52,6 +55,17 @@ class Needles:
             if stringzilla.contains(data, needle):
                 return True
         return not self._needles
+
+    def allow_or_binary(self, data: memoryview) -> bool:
+        """One function, since it runs for every file of a search."""
+        if stringzilla.contains(data[:BINARY_SIGN_BYTES], b"\0"):
+            return True
+        if self._fold:
+            data = stringzilla.translate(data, _LOWER_CASE)
+        for needle in self._needles:  # noqa: SIM110
+            if stringzilla.contains(data, needle):
+                return True
+        return False
 
     @property
     def only(self) -> bytes | None:

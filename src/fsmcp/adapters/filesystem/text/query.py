@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from copy import copy
 from typing import Any
 
 import re2
@@ -11,6 +12,7 @@ import stringzilla
 from fsmcp.adapters.filesystem.errors import FileError
 from fsmcp.adapters.filesystem.text.needles import Needles
 from fsmcp.adapters.filesystem.text.patterns import compile_pattern, memory_of
+from fsmcp.adapters.filesystem.text.phrases import MAX_PHRASE_LENGTH, phrase_pattern
 
 MAX_QUERY_LENGTH = 10_000
 STEPS_PER_CHECKPOINT = 20_000_000
@@ -22,6 +24,7 @@ BYTES_PER_NEEDLE = 4096
 _WHOLE_WORD = rb"(?:^|[^\pL\pN\pM_])(%b)(?:$|[^\pL\pN\pM_])"
 _TEMPLATE_PART = re.compile(rb"\\g<(\w+)>|\\(\d\d?)|\$\{(\w+)\}|\$(\d\d?)|\\([nrt\\$])")
 _MEANS_ANY_CHARACTER = re.compile(r"(?<!\\)\(\?[imU]*s|\[\\s\\S\]|\[\\S\\s\]")
+_LOOKS_LIKE_REGEX = re.compile(r"\S\|\S|\.[*+?]|\\[bdswDSW.(\[]|^\^|\$$|\[\^?\w-\w|\(\?|[])][*+?]|\{\d+,?\d*\}|\w\?\w")
 _ESCAPES = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"\\": b"\\", b"$": b"$"}
 
 
@@ -52,6 +55,7 @@ class Query:
                 "context to see those around it."
             )
         self._regex = regex
+        self._ignore_case = ignore_case
         self._text = text
         self.is_ascii = text.isascii()
         self._group = int(whole_word)
@@ -77,6 +81,18 @@ class Query:
             self._window = min(self._window, BYTES_PER_NEEDLE)
         self._stretch = (b"", 0, -1)
 
+    def for_documents(self) -> "Query":
+        """The same words, however a document wraps, hyphenates and punctuates them. A regex stays as it is."""
+        if self._regex or len(self._text) > MAX_PHRASE_LENGTH or self._text.isspace():
+            return self
+        source = phrase_pattern(self._text).encode()
+        source = b"(?m)" + (_WHOLE_WORD % source if self._group else source)
+        query = copy(self)
+        query._pattern = compile_pattern(source, ignore_case=self._ignore_case, multiline=True)
+        query.multiline, query._needle = True, None
+        query.needles = Needles("", regex=False, ignore_case=False)
+        return query
+
     def why_nothing(self) -> list[str]:
         """Notes for a query that found nothing."""
         if "\r" in self._text or (self._regex and re.search(r"\\r|\[[^]^]*\\n", self._text)):
@@ -84,6 +100,8 @@ class Query:
                 "Every line end counts as \\n here, so \\r matches none of them, and nor does a \\n inside brackets. "
                 "read_file shows a file's own line ends."
             ]
+        if not self._regex and _LOOKS_LIKE_REGEX.search(self._text):
+            return ["The query was taken literally. If it is a regular expression, pass regex: true."]
         return []
 
     def find(self, data: bytes, start: int = 0, end: int | None = None) -> tuple[int, int] | None:

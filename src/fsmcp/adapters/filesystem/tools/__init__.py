@@ -26,6 +26,7 @@ TOOLS = (
     listing.directory_tree,
     searching.search_files,
     searching.search_content,
+    searching.search_documents,
     searching.replace_in_files,
     reading.get_file_info,
     moving.move_file,

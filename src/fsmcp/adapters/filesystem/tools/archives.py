@@ -46,7 +46,7 @@ def create_archive(workspace: Workspace, args: CreateArchive) -> Content:
 
 
 class ExtractArchive(Arguments):
-    source: str = Field(description="The zip or tar archive, relative to the workspace.")
+    source: str = Field(description="The archive.")
     destination: str = Field(description="The folder to unpack into. It is made if need be.")
 
 

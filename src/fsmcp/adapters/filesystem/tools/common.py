@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from fsmcp.adapters.filesystem.workspace import Done, Workspace
 from fsmcp.wrapper import Arguments, Content
@@ -15,18 +15,23 @@ MAX_ID = 2**53 - 1
 MIN_SECONDS, MAX_SECONDS = -62135596800, 253402300799
 """The years 1 to 9999. A file can have any time."""
 
-FilePath = Annotated[str, Field(description="The file, relative to the workspace.")]
-FolderPath = Annotated[str, Field(description="The folder, relative to the workspace. Default: its root.")]
-AnyPath = Annotated[str, Field(description="The file or folder, relative to the workspace.")]
-Limit = Annotated[int, Field(ge=1, le=MAX_COUNT, description=f"The most entries to return. Default: {DEFAULT_LIMIT}.")]
-Excludes = Annotated[
-    list[str], Field(default_factory=list, description="Patterns to leave out, such as 'node_modules' or '*.min.js'.")
-]
-IncludeIgnored = Annotated[bool, Field(description="Also take in .git and what .gitignore names.")]
+
+def _not_huge(count: int | None) -> int | None:
+    if count and count > MAX_COUNT:
+        raise ValueError(f"should be at most {MAX_COUNT}")
+    return count
+
+
+NOT_HUGE = AfterValidator(_not_huge)
+"""Checked but not listed, since the bound would tell a model nothing."""
+FilePath = Annotated[str, Field(description="The file's path.")]
+FolderPath = Annotated[str, Field(description="The folder. Default: the workspace.")]
+AnyPath = Annotated[str, Field(description="The file or folder.")]
+Limit = Annotated[int, Field(ge=1, description=f"The most entries. Default: {DEFAULT_LIMIT}."), NOT_HUGE]
+Excludes = Annotated[list[str], Field(default_factory=list, description="Patterns to leave out.")]
+IncludeIgnored = Annotated[bool, Field(description="Also what .gitignore names, and .git.")]
 DryRun = Annotated[bool, Field(description="Show the diff, and change nothing.")]
-EncodingName = Annotated[
-    str | None, Field(description="The file's encoding, such as cp1252. Needed only if a guess was wrong.")
-]
+EncodingName = Annotated[str | None, Field(description="Such as cp1252. Needed only if a guess was wrong.")]
 
 
 class FileArguments(Arguments):

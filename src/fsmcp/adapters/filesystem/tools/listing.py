@@ -14,7 +14,6 @@ from fsmcp.adapters.filesystem.search.selection import Selection
 from fsmcp.adapters.filesystem.store.api import Kind
 from fsmcp.adapters.filesystem.tools.common import (
     DEFAULT_LIMIT,
-    MAX_COUNT,
     Excludes,
     FileArguments,
     FolderPath,
@@ -32,7 +31,7 @@ QUICK_FOLDER_BYTES = 128 * 1024
 
 class ListDirectory(FileArguments):
     path: FolderPath = "."
-    offset: int = Field(0, ge=0, le=MAX_COUNT, description="How many entries to skip.")
+    offset: int = Field(0, ge=0, description="How many entries to skip.")
     limit: Limit = DEFAULT_LIMIT
 
 
@@ -97,9 +96,7 @@ def _paging(offset: int, count: int, total: int) -> list[str]:
 
 class DirectoryTree(FileArguments):
     path: FolderPath = "."
-    depth: int | None = Field(
-        None, ge=1, le=MAX_COUNT, description="How many levels to show. 1 is the folder's own entries."
-    )
+    depth: int | None = Field(None, ge=1, description="Levels to show. 1 is its own entries.")
     exclude_patterns: Excludes
     limit: Limit = DEFAULT_LIMIT
 

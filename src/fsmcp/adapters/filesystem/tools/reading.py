@@ -3,7 +3,7 @@
 import base64
 from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from mcp_types import AudioContent, BlobResourceContents, EmbeddedResource, ImageContent, TextContent
 from pydantic import Field, model_validator
@@ -18,8 +18,7 @@ from fsmcp.adapters.filesystem.store import walk
 from fsmcp.adapters.filesystem.store.api import File, Kind
 from fsmcp.adapters.filesystem.text.media import PICTURE_TYPES, binary_format, content_type, file_uri, mime_type
 from fsmcp.adapters.filesystem.tools.common import (
-    MAX_COUNT,
-    MAX_ID,
+    NOT_HUGE,
     AnyPath,
     EncodingName,
     FileArguments,
@@ -27,59 +26,90 @@ from fsmcp.adapters.filesystem.tools.common import (
     timestamp,
     with_notes,
 )
+from fsmcp.adapters.filesystem.tools.parts import View, Wanted, document_facts, open_text
 from fsmcp.adapters.filesystem.workspace import Workspace
 from fsmcp.wrapper import Content, Effect, tool
 
 MAX_PATHS = 2000
 QUICK_PATHS = 100
 
-Count = Annotated[int | None, Field(ge=0, le=MAX_COUNT)]
+Count = Annotated[int | None, Field(ge=0), NOT_HUGE]
 
 
 class ReadFile(FileArguments):
     path: FilePath
-    head: Count = Field(None, description="Only this many lines from the start.")
-    tail: Count = Field(None, description="Only this many lines from the end.")
-    offset: Count = Field(None, description="The first line to return. The file's first is 1.")
-    limit: Count = Field(None, description="How many lines to return from offset.")
-    line_numbers: bool = Field(False, description="Put its number and a tab before each line.")
+    head: Count = Field(None, description="Only the first N lines.")
+    tail: Count = Field(None, description="Only the last N lines.")
+    offset: Count = Field(None, description="The first line, from 1.")
+    limit: Count = Field(None, description="How many lines from offset.")
+    column: int | None = Field(None, ge=1, description="Read one long line, at offset, from this character.")
+    line_numbers: bool = Field(False, description="Number the lines.")
+    pages: str | None = Field(None, description="Only these pages or slides, such as '40-45'.")
+    sheet: str | None = Field(None, description="Only the sheet of this name.")
+    view: View | None = Field(
+        None, description="text converts HTML and notebooks too. source gives EML or RTF as saved."
+    )
     encoding: EncodingName = None
-    before: int | None = Field(
-        None, ge=1, le=MAX_ID, description="A change's id: the file as it was just before that change."
+    before: Annotated[int | None, Field(ge=1), NOT_HUGE] = Field(
+        None, description="A change's id: the file as it was just before that change."
     )
 
     @model_validator(mode="after")
     def _one_range(self) -> Self:
         if (self.head is not None) + (self.tail is not None) + (self.offset is not None or self.limit is not None) > 1:
             raise ValueError("give only one of head, tail, or offset with limit")
+        if self.column and (self.head is not None or self.tail is not None or self.limit not in (None, 1)):
+            raise ValueError("column reads one line, so give it with offset, and without head, tail or limit")
         return self
+
+    @property
+    def last_line(self) -> int | None:
+        count = self.limit if self.head is None else self.head
+        return None if count is None else (self.offset or 1) + count - 1
 
 
 @tool(Effect.READS, quick=True)
 def read_file(workspace: Workspace, args: ReadFile) -> Content:
-    """Read a text file, whole or a range of its lines. PDF, DOCX, XLSX and PPTX files come back as text.
-    For a large file use head, tail, or offset and limit."""
-    most = workspace.settings.max_read_bytes
+    """Read a file, or part of a large one. PDF, Office, OpenDocument, EPUB, RTF, e-mail, .gz and scans come back as
+    text."""
     location, file = _old_version(workspace, args.path, args.before) if args.before else _present(workspace, args.path)
     with file:
         seen = "" if args.before else fingerprint(file)
-        reader = workspace.read_text(file, location, args.encoding)
-        first, count = args.offset or 1, args.limit if args.head is None else args.head
-        if args.tail is not None:
-            piece = ranges.last_lines(reader, args.tail, most)
-        elif first > 1 or count is not None:
-            piece = ranges.lines_from(reader, first, count, most)
-        else:
-            piece = ranges.all_lines(reader, most)
-        text = reader.decode(piece)
-        if args.line_numbers and text:
-            text = _numbered(reader, text, first if args.tail is None else None, most)
-        notes = reader.notes()
-        if not piece and first > 1 and count != 0:
-            notes.append(f"There is no line {first:,}: the last is {ranges.count_lines(reader):,}.")
+        wanted = Wanted(args.view, args.pages, args.sheet, args.last_line, args.encoding)
+        reader, part_notes = open_text(workspace, file, location, wanted)
+        read = _piece_of_line if args.column else _lines
+        text, notes = read(reader, args, workspace.settings.max_read_bytes)
     if seen:
         workspace.reads.note(location, seen)
-    return with_notes(text, notes)
+    return with_notes(text, reader.notes() + part_notes + notes)
+
+
+def _lines(reader: TextReader, args: ReadFile, most: int) -> tuple[str, list[str]]:
+    first, count = args.offset or 1, args.limit if args.head is None else args.head
+    if args.tail is not None:
+        piece = ranges.last_lines(reader, args.tail, most)
+    elif first > 1 or count is not None:
+        piece = ranges.lines_from(reader, first, count, most)
+    else:
+        piece = ranges.all_lines(reader, most)
+    text = reader.decode(piece)
+    if args.line_numbers and text:
+        text = _numbered(reader, text, first if args.tail is None else None, most)
+    if not piece and first > 1 and count != 0:
+        return text, [f"There is no line {first:,}: the last is {ranges.count_lines(reader):,}."]
+    return text, []
+
+
+def _piece_of_line(reader: TextReader, args: ReadFile, most: int) -> tuple[str, list[str]]:
+    number, column = args.offset or 1, args.column or 1
+    label = f"{number}\t" if args.line_numbers else ""
+    text, has_more = ranges.piece_of_line(reader, number, column, max(4, most - len(label)))
+    if not text:
+        return "", [
+            f"There is no column {column:,} in line {number:,}. The last line is {ranges.count_lines(reader):,}."
+        ]
+    more = f"Line {number} goes on. For the next piece, pass offset: {number} and column: {column + len(text)}."
+    return label + text, [more] if has_more else []
 
 
 def _present(workspace: Workspace, path: str) -> tuple[Location, File]:
@@ -95,7 +125,18 @@ def _old_version(workspace: Workspace, path: str, change_id: int) -> tuple[Locat
     return location, Past(workspace.history, change_id).file_before(location, record)
 
 
-read_text_file = replace(read_file, name="read_text_file", description="The same as read_file.")
+class ReadTextFile(ReadFile):
+    """The same arguments, listed without their descriptions."""
+
+    @classmethod
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        schema = super().model_json_schema(*args, **kwargs)
+        for argument in schema["properties"].values():
+            del argument["description"]
+        return schema
+
+
+read_text_file = replace(read_file, name="read_text_file", description="The same as read_file.", arguments=ReadTextFile)
 
 
 def _numbered(reader: TextReader, text: str, first: int | None, most: int) -> str:
@@ -110,7 +151,7 @@ def _numbered(reader: TextReader, text: str, first: int | None, most: int) -> st
 
 
 class ReadMultipleFiles(FileArguments):
-    paths: list[str] = Field(min_length=1, max_length=MAX_PATHS, description="The files, relative to the workspace.")
+    paths: list[str] = Field(min_length=1, max_length=MAX_PATHS, description="The files.")
 
 
 @tool(Effect.READS, quick=True)
@@ -141,7 +182,7 @@ def read_multiple_files(workspace: Workspace, args: ReadMultipleFiles) -> Conten
 
 class ReadMediaFile(FileArguments):
     path: FilePath
-    page: int | None = Field(None, ge=1, le=MAX_COUNT, description="Show this page of a PDF as an image.")
+    page: Annotated[int | None, Field(ge=1), NOT_HUGE] = Field(None, description="Show this page of a PDF as an image.")
 
 
 @tool(Effect.READS)
@@ -178,7 +219,8 @@ class GetFileInfo(FileArguments):
 
 @tool(Effect.READS, quick=True)
 def get_file_info(workspace: Workspace, args: GetFileInfo) -> str:
-    """Size, times, permissions and type. For text also its encoding and line count, and for a folder its total size."""
+    """Size, times, permissions and type. Also a text's encoding and lines, a document's pages or sheets, and a
+    folder's total size."""
     location, info = workspace.find(args.path)
     facts: dict[str, object] = {
         "size": info.size,
@@ -199,14 +241,17 @@ def get_file_info(workspace: Workspace, args: GetFileInfo) -> str:
         }
     else:
         facts["mimeType"] = mime_type(location[-1])
-        if info.kind is Kind.FILE and not binary_format(location[-1]):
-            with suppress(NotText, NoPermission):
-                facts |= _text_facts(workspace, location)
+        if info.kind is Kind.FILE:
+            with suppress(NotText, NoPermission), workspace.tree.open(location) as file:
+                facts |= _content_facts(workspace, file, location)
     return "\n".join(f"{key}: {value}" for key, value in facts.items())
 
 
-def _text_facts(workspace: Workspace, location: Location) -> dict[str, object]:
-    with workspace.tree.open(location) as file:
-        reader = TextReader(file.read, file.size, workspace.call, show(location))
-        lines = ranges.count_lines(reader, learn_encoding=True)
+def _content_facts(workspace: Workspace, file: File, location: Location) -> dict[str, object]:
+    head = file.read(0, HEAD_BYTES)
+    form = binary_format(location[-1], head)
+    if form:
+        return document_facts(workspace, workspace.document(file, location, form))
+    reader = TextReader(file.read, file.size, workspace.call, show(location), head=head)
+    lines = ranges.count_lines(reader, learn_encoding=True)
     return {"mimeType": mime_type(location[-1], "text/plain"), "encoding": reader.encoding, "lines": lines}

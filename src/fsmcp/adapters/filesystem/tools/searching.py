@@ -11,8 +11,10 @@ from fsmcp.adapters.filesystem.history.recorder import Outcome
 from fsmcp.adapters.filesystem.names import counted, human_size, show
 from fsmcp.adapters.filesystem.search import inventory
 from fsmcp.adapters.filesystem.search.content import ContentSearch
+from fsmcp.adapters.filesystem.search.ranked import RankedSearch
 from fsmcp.adapters.filesystem.search.replace import Replacement
 from fsmcp.adapters.filesystem.search.selection import Selection
+from fsmcp.adapters.filesystem.search.texts import Texts
 from fsmcp.adapters.filesystem.store.api import Kind
 from fsmcp.adapters.filesystem.store.transaction import Transaction
 from fsmcp.adapters.filesystem.text.globs import Globs
@@ -20,7 +22,6 @@ from fsmcp.adapters.filesystem.text.query import Query
 from fsmcp.adapters.filesystem.text.times import parse_time
 from fsmcp.adapters.filesystem.tools.common import (
     DEFAULT_LIMIT,
-    MAX_COUNT,
     DryRun,
     Excludes,
     FileArguments,
@@ -37,6 +38,9 @@ from fsmcp.wrapper import Content, Effect, tool
 
 NO_MATCHES = "No matches found"
 
+SearchPath = Annotated[str, Field(description="The folder or file. Default: everything.")]
+Include = Annotated[list[str], Field(default_factory=list, description="Only files that match, such as '*.py'.")]
+
 
 def _as_bytes(value: Any) -> Any:
     return (
@@ -48,16 +52,14 @@ class SearchFiles(FileArguments):
     path: FolderPath = "."
     pattern: str = Field(
         "*",
-        description="A glob such as '*.py' or 'src/**/*.{ts,tsx}', or a part of the name. Any letter case.",
+        description="A glob such as 'src/**/*.{ts,tsx}', or part of the name. Any case.",
     )
     exclude_patterns: Excludes
     limit: Limit = DEFAULT_LIMIT
-    details: bool = Field(False, description="Add each one's size in bytes and its time of last change.")
-    sort_by: Literal["name", "size", "modified"] | None = Field(None, description="Largest and newest come first.")
-    min_size: Annotated[int, BeforeValidator(_as_bytes)] | None = Field(
-        None, ge=0, description="Only files of at least this many bytes."
-    )
-    modified_after: str | None = Field(None, description="Only files changed after this ISO date or time.")
+    details: bool = Field(False, description="Add sizes and times.")
+    sort_by: Literal["name", "size", "modified"] | None = Field(None, description="Largest and newest first.")
+    min_size: Annotated[int, BeforeValidator(_as_bytes)] | None = Field(None, ge=0, description="In bytes.")
+    modified_after: str | None = Field(None, description="An ISO date or time.")
     duplicates: bool = Field(False, description="Only files of equal content, in groups.")
 
 
@@ -126,12 +128,12 @@ def _duplicates(
 class ContentFilters(FileArguments):
     aliases: ClassVar[Mapping[str, str]] = {"pattern": "query", "glob": "include"}
 
-    query: str = Field(description="The text to find, taken literally unless regex is set.")
-    path: str = Field(".", description="The folder or file to look in. Default: the whole workspace.")
-    regex: bool = Field(False, description="The query is a regular expression (RE2: no lookaround).")
-    ignore_case: bool = Field(False, description="Match in any letter case.")
-    whole_word: bool = Field(False, description="Match only where no letter, digit or underscore adjoins.")
-    include: list[str] = Field([], description="Only files that match one of these patterns, such as '*.py'.")
+    query: str = Field(description="Literal text, unless regex is set.")
+    path: SearchPath = "."
+    regex: bool = Field(False, description="The query is an RE2 regex: no lookaround.")
+    ignore_case: bool = Field(False, description="In any letter case.")
+    whole_word: bool = Field(False, description="Match only whole words.")
+    include: Include
     exclude_patterns: Excludes
     include_ignored: IncludeIgnored = False
 
@@ -147,26 +149,46 @@ class ContentFilters(FileArguments):
 
 
 class SearchContent(ContentFilters):
-    context: int = Field(0, ge=0, le=100, description="Lines to show before and after each match.")
-    limit: int = Field(200, ge=1, le=MAX_COUNT, description="The most matching lines to return. Default: 200.")
+    context: int = Field(0, ge=0, le=100, description="Lines to show around each match.")
+    limit: int = Field(200, ge=1, description="The most lines or files. Default: 200.")
     output: Literal["lines", "files", "count"] = Field(
-        "lines", description="lines (default), files for only their paths, or count for the matches in each and in all."
+        "lines", description="lines (default), only the files, or a count for each."
     )
 
 
 @tool(Effect.READS)
 def search_content(workspace: Workspace, args: SearchContent) -> Content:
-    """Find text inside files, in any encoding and in PDF, DOCX, XLSX and PPTX. Gives path:line:text.
+    """Find text inside files, in any encoding and in PDF, Office and other documents. Gives path:line:text.
     read_file with that line as offset shows what is around it."""
     query = args.compiled(workspace, across_lines=False)
     search = ContentSearch(args.selection(workspace), query)
-    if args.output == "lines":
-        lines = search.run(context=args.context, limit=args.limit)
-    else:
-        lines = search.files(args.limit) if args.output == "files" else search.counts(args.limit)
+    lines = search.run(args.output, context=args.context, limit=args.limit)
     if lines:
         return with_notes("\n".join(lines), search.notes())
-    return with_notes(NO_MATCHES, query.why_nothing() + search.notes())
+    return with_notes(_nothing(search.texts), query.why_nothing() + search.notes())
+
+
+def _nothing(texts: Texts) -> str:
+    return f"{NO_MATCHES} before time ran out" if texts.stopped_at is not None else NO_MATCHES
+
+
+class SearchDocuments(FileArguments):
+    aliases: ClassVar[Mapping[str, str]] = {"pattern": "query", "glob": "include"}
+
+    query: str = Field(description="Words or a question.")
+    path: SearchPath = "."
+    include: Include
+    limit: int = Field(10, ge=1, le=100, description="Default: 10.")
+
+
+@tool(Effect.READS)
+def search_documents(workspace: Workspace, args: SearchDocuments) -> Content:
+    """Find the passages of documents and text files that best fit some words, in any order or form. Ranked, with
+    path, line and page. For exact text, use search_content."""
+    top, _ = workspace.find(args.path)
+    search = RankedSearch(Selection(workspace, top, [], args.include, gitignore=True), args.query)
+    passages = search.run(args.limit)
+    return with_notes("\n\n".join(passages) or _nothing(search.texts), search.notes())
 
 
 class ReplaceInFiles(ContentFilters):
