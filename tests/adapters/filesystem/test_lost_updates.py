@@ -1,6 +1,7 @@
 """`write_file` never overwrites a change that its caller has not seen, and refuses nothing else."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -188,3 +189,24 @@ def test_the_guard_holds_on_another_replica_and_after_a_kill(tmp_path):
         assert_written(here, file)
         there.call("edit_file", path="d/f", edits=[{"oldText": "mine", "newText": "ours"}])
         assert_written(here, file)
+
+
+def test_of_readers_that_overwrite_at_once_only_one_succeeds(server, folder, file):
+    agents = [server.session(folder.name) for _ in range(6)]
+    for turn in range(5):
+        for agent in agents:
+            agent.call("read_file", path="d/f", head=1)
+        with ThreadPoolExecutor(len(agents)) as pool:
+            calls = [
+                pool.submit(agent.reply, "write_file", path="d/f", content=f"{turn} {agent.id}") for agent in agents
+            ]
+        (winner,) = [agent for agent, call in zip(agents, calls, strict=True) if not call.result()["result"]["isError"]]
+        assert file.read_text() == f"{turn} {winner.id}"
+
+
+def test_a_sessions_own_changes_at_once_are_no_reason_to_refuse(agent, file):
+    agent.call("read_file", path="d/f", head=1)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: agent.call("write_file", path="d/f", content=f"<{n}>\n", mode="append"), range(16)))
+        list(pool.map(lambda n: agent.call("edit_file", path="d/f", oldText=f"<{n}>", newText="done"), range(16)))
+    assert_written(agent, file)

@@ -3,6 +3,7 @@
 import json
 import socket
 import struct
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -140,3 +141,17 @@ def test_a_retry_is_known_on_another_replica(tmp_path):
         one.kill()
         assert "repeat" in send(clients[1], "last", "write_file", PAY)
     assert (base / "w/ledger").read_text() == "pay 100\n" * 21
+
+
+def test_the_same_call_is_new_after_a_minute(tmp_path):
+    later = (
+        "import runpy, time\nnow = time.time\ntime.time = lambda: now() + 61\n"
+        "runpy.run_module('fsmcp', run_name='__main__')"
+    )
+    with Server(tmp_path) as server:
+        agent = server.session("w")
+        send(agent, "a", "write_file", PAY)
+        server.command = [sys.executable, "-c", later]
+        server.crash_and_restart()
+        send(agent, "a", "write_file", PAY)
+    assert (tmp_path / "w/ledger").read_text() == "pay 100\n" * 2

@@ -215,3 +215,13 @@ def test_a_character_that_its_encoding_spells_in_two_ways_keeps_the_files_spelli
     make_files(folder, {"f": before})
     agent.call("edit_file", path="f", edits=[edit("東京", "大阪")], encoding="cp932")
     assert (folder / "f").read_bytes() == before.replace("東京".encode("cp932"), "大阪".encode("cp932"))
+
+
+@pytest.mark.parametrize("tool", ["edit_file", "replace_in_files"])
+def test_the_diff_of_one_character_in_a_huge_line_is_clipped_around_it(agent, folder, tool):
+    make_files(folder, {"f": "a" * 800_000 + " price=1 " + "b" * 800_000})
+    arguments = {"edit_file": edit("price=1", "price=2"), "replace_in_files": {"query": "=1", "replacement": "=2"}}
+    result = agent.call(tool, path="f", **arguments[tool])
+    assert len(result) < 5000
+    assert "price=2" in result
+    assert "clipped" in result

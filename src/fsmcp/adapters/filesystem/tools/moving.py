@@ -114,8 +114,9 @@ def plan_delete(workspace: Workspace, transaction: Transaction, path: str, *, re
     location = _deletable(workspace, path, recursive)
     is_folder = transaction.existing(location).info.kind is Kind.FOLDER
     if is_folder and not recursive:
-        transaction.watch(location)
-    transaction.take(location)
+        transaction.remove_empty(location)
+    else:
+        transaction.take(location)
 
     def summary(edits: list[Edit]) -> str:
         files = sum(edit.before.files for edit in edits if edit.before)
