@@ -210,3 +210,19 @@ def test_a_sessions_own_changes_at_once_are_no_reason_to_refuse(agent, file):
         list(pool.map(lambda n: agent.call("write_file", path="d/f", content=f"<{n}>\n", mode="append"), range(16)))
         list(pool.map(lambda n: agent.call("edit_file", path="d/f", oldText=f"<{n}>", newText="done"), range(16)))
     assert_written(agent, file)
+
+
+def test_replacements_edits_and_appends_at_once_all_land(agent, folder):
+    make_files(folder, {"d/f": "".join(f"<{n}>\n" for n in range(40))})
+
+    def change(n):
+        if n % 2:
+            agent.call("replace_in_files", query=f"<{n}>", replacement=f"[{n}]")
+        else:
+            step = {"action": "edit", "path": "d/f", "oldText": f"<{n}>", "newText": f"[{n}]"}
+            agent.call("batch_changes", changes=[step])
+        agent.call("write_file", path="d/f", content="+\n", mode="append")
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(change, range(40)))
+    assert (folder / "d/f").read_text() == "".join(f"[{n}]\n" for n in range(40)) + "+\n" * 40

@@ -69,10 +69,10 @@ PATHS = {"path", "paths", "source", "destination", "only"}
 PATTERNS = {"pattern", "include", "excludePatterns"}
 CHANGES = {"id", "before", "run", "since"}
 NAMING_NOTHING = {
-    *("head", "tail", "offset", "limit", "lineNumbers", "encoding", "page", "pages", "sheet", "view", "depth"),
+    *("head", "tail", "offset", "limit", "lineNumbers", "encoding", "page", "pages", "sheet", "view", "column"),
     *("content", "mode", "force", "edits", "oldText", "newText", "replaceAll", "dryRun", "overwrite", "recursive"),
     *("sortBy", "includeIgnored", "details", "minSize", "modifiedAfter", "duplicates", "summary", "changes", "action"),
-    *("query", "regex", "ignoreCase", "wholeWord", "context", "output", "replacement"),
+    *("depth", "query", "regex", "ignoreCase", "wholeWord", "context", "output", "replacement"),
 }
 each_tool = pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: tool.name)
 

@@ -173,19 +173,20 @@ def test_a_read_only_server_selects_folders_and_makes_none(tmp_path):
 
 
 def test_every_schema_suits_every_model(agent):
-    def check(schema):
+    def check(schema, is_described):
         assert schema.keys() <= {"type", "description", "properties", "required", "items", "enum", "minimum", "maximum"}
         assert isinstance(schema["type"], str)
         for inner in schema.get("properties", {}).values():
-            assert inner["description"]
-            check(inner)
+            assert inner.get("description") or not is_described
+            check(inner, is_described)
         if "items" in schema:
-            check(schema["items"])
+            check(schema["items"], is_described)
 
     tools = agent.request("tools/list")["result"]["tools"]
     assert len(tools) == len(TOOLS)
     assert len(json.dumps(tools)) <= 22_000
     for tool in tools:
-        check(tool["inputSchema"])
+        # read_text_file refers to read_file, in place of describing the same arguments again.
+        check(tool["inputSchema"], is_described=tool["name"] != "read_text_file")
         assert "properties" in tool["inputSchema"]
         assert tool["annotations"].keys() >= {"readOnlyHint", "destructiveHint", "idempotentHint"}
