@@ -3,18 +3,19 @@
 from collections import Counter
 from typing import NamedTuple
 
-from fsmcp.adapters.filesystem.errors import FileError, NotText, VolumeFault
+from fsmcp.adapters.filesystem.errors import FileError, VolumeFault
 from fsmcp.adapters.filesystem.history.net import Content, NetChange
 from fsmcp.adapters.filesystem.names import Location, counted, human_size, show, some
-from fsmcp.adapters.filesystem.store.api import Kind
+from fsmcp.adapters.filesystem.store.api import File, Kind
 from fsmcp.adapters.filesystem.store.versions import file_digest
-from fsmcp.adapters.filesystem.text.diff import MAX_DIFF_BYTES, compare, git_header
+from fsmcp.adapters.filesystem.text.diff import MAX_DIFF_BYTES, Diff, compare
 from fsmcp.adapters.filesystem.text.merge import Collision, merge
+from fsmcp.adapters.filesystem.text.patch import Patch
 from fsmcp.adapters.filesystem.text.revision import MAX_EDIT_BYTES
 from fsmcp.adapters.filesystem.workspace import Workspace
 
 MAX_LINES = 2000
-NOTHING = "/dev/null"
+VERBS = ("added", "changed", "moved", "deleted")
 
 
 class Review(NamedTuple):
@@ -30,168 +31,177 @@ class _Text(NamedTuple):
 
     text: bytes | None
     """None if it has none that can be shown."""
-    digest: str = ""
-    """Of its bytes, where the text does not stand for them. Empty if the version is no longer to be had."""
     size: int = 0
-    is_converted: bool = False
-
-    @property
-    def is_missing(self) -> bool:
-        return self.text is None and not self.digest
+    digest: str = ""
+    """Of its bytes, where the text is not those bytes."""
 
 
 _EMPTY = _Text(b"")
+_MISSING = _Text(None, -1)
 
 
-def describe(workspace: Workspace, changes: list[NetChange], *, with_diff: bool = True) -> Review:
-    reviewer = _Reviewer(workspace, changes, with_diff)
+def describe(workspace: Workspace, changes: list[NetChange], *, with_diff: bool = True, advice: str = "") -> Review:
+    """`advice` says how to see what had to be cut."""
+    may_read = workspace.call.may_use("read_file")
+    most = int(workspace.settings.max_read_bytes)
+    reviewer = _Reviewer(workspace, changes, Patch(min(MAX_DIFF_BYTES, most) if with_diff and may_read else 0))
     for change in changes:
         workspace.call.checkpoint()
         reviewer.add(change)
-    return reviewer.finish()
+    lines, diff = _first_lines(reviewer.lines, most), reviewer.patch.text()
+    notes = []
+    if len(lines) < len(reviewer.lines):
+        notes.append(f"The list is cut at {len(lines):,} of {len(reviewer.lines):,} paths. {advice}".rstrip())
+    if with_diff and not may_read:
+        notes.append("No diff is shown, because this caller may not use read_file.")
+    elif with_diff and reviewer.patch.is_clipped:
+        notes.append(f"The diff is clipped, so patch cannot apply it. The counts are whole. {advice}".rstrip())
+    if reviewer.converted and diff:
+        notes.append(f"Compared as the text that read_file gives, not as bytes: {some(reviewer.converted)}.")
+    if reviewer.mixed:
+        notes.append(f"Others edited the same lines in between, and their edits show too: {some([*reviewer.mixed])}.")
+    listing = "\n".join(lines)
+    return Review(reviewer.totals(), f"{listing}\n\n{diff}" if diff else listing, notes)
+
+
+def _first_lines(lines: list[str], room: int) -> list[str]:
+    for count, line in enumerate(lines):
+        room -= len(line.encode()) + 1
+        if room < 0 or count == MAX_LINES:
+            return lines[:count]
+    return lines
 
 
 class _Reviewer:
-    """Compares one file at a time. Once the diff is full it goes on counting."""
+    """Compares one file at a time, so that no more than a few versions are in memory."""
 
-    def __init__(self, workspace: Workspace, changes: list[NetChange], with_diff: bool) -> None:
+    def __init__(self, workspace: Workspace, changes: list[NetChange], patch: Patch) -> None:
         self._workspace = workspace
-        self._room = min(MAX_DIFF_BYTES, int(workspace.settings.max_read_bytes)) if with_diff else 0
-        self._with_diff = with_diff
         files = [change for change in changes if change.kind is Kind.FILE]
         self._by_old = {change.old: change for change in files if change.old}
         self._by_new = {change.new: change for change in files if change.new}
         self._verbs: Counter[str] = Counter()
-        self._lines: list[str] = []
-        self._sections: list[tuple[bool, str, str]] = []
-        """Whether it deletes, its header in git's form, and its diff."""
         self._added = self._removed = 0
-        self._is_clipped = self._needs_git_form = False
-        self._mixed: list[Location] = []
-        self._converted: list[Location] = []
+        self.patch = patch
+        self.lines: list[str] = []
+        self.converted: list[Location] = []
+        self.mixed: dict[Location, None] = {}
+
+    def totals(self) -> str:
+        if not self._verbs:
+            return "nothing"
+        verbs = ", ".join(f"{self._verbs[verb]:,} {verb}" for verb in VERBS if self._verbs[verb])
+        return f"{verbs}; {counted(self._added, 'line')} added and {self._removed:,} removed"
 
     def add(self, change: NetChange) -> None:
-        old, new = change.old, change.new
-        verb = "added" if not old else "deleted" if not new else "changed" if old == new else "moved"
-        remark = "" if change.kind is Kind.FILE else "folder" if change.kind is Kind.FOLDER else str(change.kind)
-        if change.kind is Kind.FILE and (verb != "moved" or change.steps):
-            before, after = self._versions(change)
-            if verb == "changed" and before == after and not before.is_missing:
+        verb = _verb(change)
+        if change.kind is not Kind.FILE:
+            remark = "folder; its files are not listed" if change.is_unlisted else str(change.kind)
+        elif verb == "moved" and not change.rewrites:
+            self._add_to_patch(change, b"", b"")
+            remark = ""
+        else:
+            before, after = self._ends(change)
+            if verb == "changed" and before == after and before is not _MISSING:
                 return
-            remark = self._count(change, before, after)
-        elif change.kind is Kind.FILE:
-            self._add_move(change, None, None)
+            remark = self._compare(change, before, after)
         self._verbs[verb] += 1
-        name = f"{show(old or ())} -> {show(new or ())}" if verb == "moved" else show(change.path)
-        self._lines.append(f"{verb}  {name}  ({remark})" if remark else f"{verb}  {name}")
+        name = " -> ".join(map(show, change.paths)) if verb == "moved" else show(change.path)
+        self.lines.append(f"{verb}  {name}  ({remark})" if remark else f"{verb}  {name}")
 
-    def _versions(self, change: NetChange) -> tuple[_Text, _Text]:
-        steps, path = change.steps, change.path
-        if not change.old and len(steps) == 1 and steps[0].follows_first:
-            return _EMPTY, self._read(steps[0].after, path)
-        first = last = self._read(change.first, change.old or path)
-        for number, step in enumerate(steps if change.new else ()):
-            result = self._read(step.after, path)
-            base = last if not number and step.follows_first else self._read(step.before, path)
-            last = result if base == last else self._merged(path, base, last, result)
-        return first if change.old else _EMPTY, last if change.new else _EMPTY
-
-    def _merged(self, path: Location, base: _Text, ours: _Text, theirs: _Text) -> _Text:
-        """Another's edit lies between two of these, and is left out."""
-        try:
-            if base.text is not None and ours.text is not None and theirs.text is not None:
-                return theirs._replace(text=merge(base.text, ours.text, theirs.text))
-        except Collision:
-            self._mixed.append(path)
-        return theirs
-
-    def _read(self, content: Content, location: Location) -> _Text:
-        file = content()
-        if file is None:
-            return _Text(None)
-        with file:
-            try:
-                if file.size <= MAX_EDIT_BYTES:
-                    self._workspace.call.reserve(4 * file.size)
-                    reader = self._workspace.read_text(file, location)
-                    text = reader.to_utf8(b"".join(reader.blocks(first=reader.size)))
-                    if reader.encoding.codec == "utf-8" and not reader.converted_from:
-                        return _Text(reader.encoding.bom + text)
-                    return _Text(text, file_digest(file, whole=True), file.size, is_converted=True)
-            except VolumeFault:
-                raise
-            except (NotText, FileError):
-                pass
-            return _Text(None, file_digest(file, whole=True), file.size)
-
-    def _count(self, change: NetChange, before: _Text, after: _Text) -> str:
-        if before.is_missing or after.is_missing:
+    def _compare(self, change: NetChange, before: _Text, after: _Text) -> str:
+        """Returns the remark for its line."""
+        if before is _MISSING or after is _MISSING:
             return "its content is no longer kept"
         if before.text is None or after.text is None:
             return f"not compared as text, {human_size(after.size if change.new else before.size)}"
-        if before.is_converted or after.is_converted:
-            self._converted.append(change.path)
-        if change.old and change.new and change.old != change.new:
-            added, removed = self._add_move(change, before.text, after.text)
-        elif change.path in self._by_old and change.path in self._by_new and change.old != change.new:
-            # Part of a move onto or off this path, which shows it.
-            diff = compare(before.text, after.text, "", "", 0)
-            added, removed = diff.added, diff.removed
-        else:
-            added, removed = self._add_section(change.old, change.new, before.text, after.text)
-        self._added, self._removed = self._added + added, self._removed + removed
-        return f"+{added:,} -{removed:,}" if added or removed or before == after else "same text, other bytes"
+        if before.digest or after.digest:
+            self.converted.append(change.path)
+        diff = self._add_to_patch(change, before.text, after.text)
+        self._added += diff.added
+        self._removed += diff.removed
+        if change.old and change.new and before.text == after.text and before != after:
+            return "same text, other bytes"
+        return f"+{diff.added:,} -{diff.removed:,}"
 
-    def _add_move(self, change: NetChange, before: bytes | None, after: bytes | None) -> tuple[int, int]:
+    def _add_to_patch(self, change: NetChange, before: bytes, after: bytes) -> Diff:
         """`patch` renames only onto a free name, and away from one that stays free. Other moves go path by path."""
-        assert change.old
-        assert change.new
-        earlier, successor = self._by_old.get(change.new), self._by_new.get(change.old)
-        if not (earlier or successor):
-            return self._add_section(change.old, change.new, before or b"", after or b"")
-        counts = compare(before or b"", after or b"", "", "", 0)
-        if self._room > 0:
-            self._add_path(change.new, earlier, change)
-            if not (successor and successor.old):
-                self._add_path(change.old, change, successor)
-        self._is_clipped |= self._room <= 0
-        return counts.added, counts.removed
+        old, new = change.old, change.new
+        is_tangled = old != new and (old in self._by_new or new in self._by_old)
+        if not is_tangled:
+            return self.patch.add(show(old) if old else None, show(new) if new else None, before, after)
+        if new:
+            self._add_path(new)
+        if old and old not in self._by_new:
+            self._add_path(old)
+        return compare(before, after, "", "", 0)
 
-    def _add_path(self, path: Location, leaving: NetChange | None, arriving: NetChange | None) -> None:
-        before = self._versions(leaving)[0].text if leaving else b""
-        after = self._versions(arriving)[1].text if arriving else b""
+    def _add_path(self, path: Location) -> None:
+        """What lay there at first, against what lies there at last."""
+        if self.patch.is_full:
+            self.patch.is_clipped = True
+            return
+        leaving, arriving = self._by_old.get(path), self._by_new.get(path)
+        before = self._read(leaving.first, leaving).text if leaving else b""
+        after = self._ends(arriving)[1].text if arriving else b""
         if before is not None and after is not None:
-            self._add_section(path if leaving else None, path if arriving else None, before, after)
+            self.patch.add(show(path) if leaving else None, show(path) if arriving else None, before, after)
 
-    def _add_section(self, old: Location | None, new: Location | None, before: bytes, after: bytes) -> tuple[int, int]:
-        names = [show(path) if path else None for path in (old, new)]
-        header = git_header(*names, is_empty=not (before or after)) if self._room > 0 else ""
-        diff = compare(before, after, names[0] or NOTHING, names[1] or NOTHING, self._room - len(header))
-        is_bare = not diff.text and not diff.clipped and old != new
-        if self._room > len(header) and (diff.text or is_bare):
-            self._sections.append((new is None, header, diff.text))
-            self._needs_git_form |= is_bare or bool(old and new and old != new)
-        self._is_clipped |= diff.clipped or (is_bare and self._room <= len(header))
-        if diff.text or diff.clipped or is_bare:
-            self._room -= len(header) + len(diff.text.encode())
-        return diff.added, diff.removed
+    def _ends(self, change: NetChange) -> tuple[_Text, _Text]:
+        """The file at first and at last, without the edits of others in between."""
+        if change.new is None:
+            return self._read(change.first, change), _EMPTY
+        first = self._read(change.first, change) if change.old else None
+        last = first
+        for number, rewrite in enumerate(change.rewrites):
+            result = self._read(rewrite.after, change)
+            if number == 0 and change.first.is_same(rewrite.before):
+                last = result
+            else:
+                ours = last or self._read(change.first, change)
+                last = self._merged(change.path, self._read(rewrite.before, change), ours, result)
+        return first or _EMPTY, last or self._read(change.first, change)
 
-    def finish(self) -> Review:
-        verbs = ", ".join(
-            f"{self._verbs[verb]:,} {verb}" for verb in ("added", "changed", "moved", "deleted") if self._verbs[verb]
-        )
-        totals = f"{verbs}; {counted(self._added, 'line')} added and {self._removed:,} removed" if verbs else "nothing"
-        # What is deleted goes first, since a folder may be made at its name.
-        sections = sorted(self._sections, key=lambda section: not section[0])
-        diff = "".join(header + text if self._needs_git_form else text for _, header, text in sections)
-        notes = []
-        if len(self._lines) > MAX_LINES:
-            notes.append(f"The list is cut at {MAX_LINES:,} of {len(self._lines):,} paths. For the rest, pass a path.")
-        if self._is_clipped and self._with_diff:
-            notes.append("The diff is clipped, so patch cannot apply it. The counts are whole. For more, pass a path.")
-        if self._converted and diff:
-            notes.append(f"Compared as the text that read_file gives, not as bytes: {some(self._converted)}.")
-        if self._mixed:
-            notes.append(f"Others edited the same lines in between, and their edits show too: {some(self._mixed)}.")
-        listing = "\n".join(self._lines[:MAX_LINES])
-        return Review(totals, f"{listing}\n\n{diff}" if diff else listing, notes)
+    def _merged(self, path: Location, base: _Text, ours: _Text, theirs: _Text) -> _Text:
+        if base == ours or base.text is None or ours.text is None or theirs.text is None:
+            return theirs
+        try:
+            merged = merge(base.text, ours.text, theirs.text)
+        except Collision:
+            self.mixed[path] = None
+            return theirs
+        return theirs._replace(text=merged)
+
+    def _read(self, content: Content, change: NetChange) -> _Text:
+        file = content.open()
+        if file is None:
+            return _MISSING
+        with file:
+            text = self._text_of(file, change.path)
+            if text:
+                return text
+            # Reading a large file whole is worth it only to learn whether it has changed at all.
+            return _Text(None, file.size, file_digest(file, whole=change.old == change.new))
+
+    def _text_of(self, file: File, location: Location) -> _Text | None:
+        if file.size > MAX_EDIT_BYTES:
+            return None
+        self._workspace.call.reserve(4 * file.size)
+        try:
+            reader = self._workspace.read_text(file, location)
+            text = reader.to_utf8(b"".join(reader.blocks(first=reader.size)))
+        except VolumeFault:
+            raise
+        except FileError:
+            return None
+        if reader.encoding.codec == "utf-8" and not reader.converted_from:
+            return _Text(reader.encoding.bom + text)
+        return _Text(text, file.size, file_digest(file, whole=True))
+
+
+def _verb(change: NetChange) -> str:
+    if change.old is None:
+        return "added"
+    if change.new is None:
+        return "deleted"
+    return "changed" if change.old == change.new else "moved"

@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from fsmcp.adapters.filesystem.errors import NotFound
-from fsmcp.adapters.filesystem.history.catalog import Catalog
+from fsmcp.adapters.filesystem.history.catalog import Catalog, id_needle
 from fsmcp.adapters.filesystem.history.record import (
     UNDO_NEEDLES,
     Record,
@@ -35,45 +34,49 @@ class History:
         self._retention = retention
         self.undone_by: dict[int, int] = {}
         """Of the changes that `records` has passed so far, those that are undone now."""
-        self.undos: dict[int, list[int]] = {}
-        """What each undo that it has passed reverted."""
-        self.partial_undos: list[Record] = []
-        """The undos of only some paths that it has passed, as far as they are in effect."""
+        self.partly_undone_by: dict[int, int] = {}
+        self.undos: list[Record] = []
+        """The undos that it has passed, by whichever run, newest first."""
 
-    def records(self, *, run: str | None = None, since: int = 0, only_id: int = 0) -> Iterator[Record]:
+    def records(self, *, run: str | None = None, since: int = 0) -> Iterator[Record]:
         """Newest first, with stubs for what was pruned."""
-        self.undone_by, self.undos, self.partial_undos = {}, {}, []
-        inside = inside_needle(self.tree.root)
-        if only_id:
-            wanted, since = [b'{"id":%d,' % only_id, *UNDO_NEEDLES], only_id
-        else:
-            wanted = [inside] if run is None else [field_needle("run", run), *UNDO_NEEDLES]
-        for record in self._visible(wanted, since, are_summarised=run is not None and not only_id):
-            if record.undoes:
-                self.undos[record.id] = record.undoes
-            if record.id not in self.undone_by:
-                self.undone_by.update(dict.fromkeys(set(record.undoes) - self.undone_by.keys(), record.id))
-                self.partial_undos += [record] if record.partly else []
-            if run in (None, record.run) and only_id in (0, record.id):
-                yield record
+        needles = [inside_needle(self.tree.root)] if run is None else [field_needle("run", run), *UNDO_NEEDLES]
+        return (record for record in self._noting_undos(needles, since) if run in (None, record.run))
 
-    def changes(self, **filters: Any) -> Iterator[Record]:
-        return (record for record in self.records(**filters) if not record.is_stub)
+    def changes(self, *, run: str | None = None) -> Iterator[Record]:
+        return (record for record in self.records(run=run) if not record.is_stub)
 
     def change(self, change_id: int) -> Record:
-        record = next(self.changes(only_id=change_id), None)
-        if record is None:
-            raise self.not_found(f"with the id {change_id}")
-        return record
+        for record in self._noting_undos([id_needle(change_id), *UNDO_NEEDLES], change_id):
+            if record.id == change_id and not record.is_stub:
+                return record
+        raise self.not_found(f"with the id {change_id}")
+
+    def _noting_undos(self, needles: Sequence[bytes], since: int) -> Iterator[Record]:
+        self.undone_by, self.partly_undone_by, self.undos = {}, {}, []
+        for record in self._visible(needles, since, are_summarised=True):
+            if record.is_undo:
+                self.undos.append(record)
+            # An undo that is itself undone no longer counts.
+            if record.id not in self.undone_by:
+                for change_id in record.undoes:
+                    self.undone_by.setdefault(change_id, record.id)
+                for change_id in record.partly:
+                    self.partly_undone_by.setdefault(change_id, record.id)
+            yield record
 
     def not_found(self, what: str) -> NotFound:
         if not self.is_kept:
             return NotFound("No such change was found: this server keeps no history.")
         return NotFound(f"No such change was found {what}. It may have been pruned: list_changes shows the rest.")
 
-    def mentioning(self, name: str, since: int) -> Iterator[Record]:
-        """At least those from `since` on that have this name in a path. Newest first."""
-        return self._visible([text_needle(name)[1:-1], b'"more":'], since)
+    def mentioning(self, name: str | None, since: int) -> Iterator[Record]:
+        """At least those from `since` on that have this name in a path, or with no name, all. Newest first."""
+        if name is None:
+            return self._visible([inside_needle(self.tree.root)], since, are_summarised=True)
+        text = text_needle(name)[1:-1]
+        needles = [start + text + end for start in (b'"', b"/") for end in (b'"', b"/")]
+        return self._visible([*needles, b'"more":'], since)
 
     def _visible(self, needles: Sequence[bytes], since: int, *, are_summarised: bool = False) -> Iterator[Record]:
         root, job = self.tree.root, self.tree.job
@@ -101,24 +104,29 @@ class History:
         edits = [Edit.decode(fields, record.pack) for fields in stored]
         if record.workspace == self.tree.root:
             return edits
+        # The folders that were made for a change may lie above the workspace, or be the workspace itself.
+        edits = [edit for edit in edits if is_within((record.workspace + edit.path)[:-1], self.tree.root)]
         for edit in edits:
             edit.old = edit.old and self._from_root(record, edit.old)
             edit.new = edit.new and self._from_root(record, edit.new)
-        # What is left with no path is the workspace's own folder, or one above it.
-        return [edit for edit in edits if edit.path]
+        return edits
 
-    def paths(self, record: Record, *, whole: bool = True) -> list[tuple[Location, ...]]:
-        """For each edit that a caller would count, its path, or both of a move. Unless `whole`, only the first few."""
-        if record.more and whole and not record.lost:
-            edits = self.edits(record)
-            shown = [edit for edit in edits if not edit.implied] or edits
-            return [tuple(edit.paths) if edit.moved else (edit.path,) for edit in shown]
-        stored = [fields for fields in record.edits if "implied" not in fields] or record.edits
-        ends = (("old", "new") if "moved" in fields else ("new" if "new" in fields else "old",) for fields in stored)
-        return [
-            tuple(self._from_root(record, split(fields[end])) for end in names)
-            for fields, names in zip(stored, ends, strict=True)
-        ]
+    def paths(self, record: Record) -> list[tuple[Location, ...]]:
+        """For each edit that a caller would count, its path, or both of a move."""
+        if record.lost or not record.more:
+            return self.first_paths(record)
+        edits = self.edits(record)
+        shown = [edit for edit in edits if not edit.implied] or edits
+        return [tuple(edit.paths) if edit.moved else (edit.path,) for edit in shown]
+
+    def first_paths(self, record: Record) -> list[tuple[Location, ...]]:
+        """As many of them as the record's own line holds."""
+        shown = [fields for fields in record.edits if "implied" not in fields] or record.edits
+        paths = []
+        for fields in shown:
+            ends = [fields["old"], fields["new"]] if "moved" in fields else [fields.get("new") or fields["old"]]
+            paths.append(tuple(self._from_root(record, split(end)) for end in ends))
+        return paths
 
     def touches(self, record: Record, locations: Sequence[Location]) -> bool:
         """Whether it changed anything at, below or around one of them."""

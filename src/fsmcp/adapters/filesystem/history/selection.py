@@ -1,17 +1,16 @@
-"""Which changes a caller means, and which of their paths."""
+"""Which changes a caller means."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import takewhile
 
 from fsmcp.adapters.filesystem.errors import Conflict, NotFound
 from fsmcp.adapters.filesystem.history.history import History
 from fsmcp.adapters.filesystem.history.record import Record
-from fsmcp.adapters.filesystem.names import Location, is_within
-from fsmcp.adapters.filesystem.store.versions import Edit
+from fsmcp.adapters.filesystem.names import Location, show
 from fsmcp.adapters.filesystem.text.times import parse_time
 
 OVERLAP_SECONDS = 3600
+MAX_ID_DIGITS = 18
 
 
 def span(history: History, run: str | None, since: str | None) -> Iterator[Record]:
@@ -19,7 +18,7 @@ def span(history: History, run: str | None, since: str | None) -> Iterator[Recor
     if since is None:
         return history.records(run=run)
     if since.isascii() and since.isdecimal():
-        return history.records(run=run, since=int(since[:18]))
+        return history.records(run=run, since=int(since[:MAX_ID_DIGITS]))
     start = parse_time(since, "since takes a change's id, or")
     # Changes that run side by side can end in another order than that of their ids.
     recent = takewhile(lambda record: record.time >= start - OVERLAP_SECONDS, history.records(run=run))
@@ -27,23 +26,53 @@ def span(history: History, run: str | None, since: str | None) -> Iterator[Recor
 
 
 def to_revert(history: History, records: list[Record]) -> list[Record]:
-    """Those of a span that are still in effect, newest first. An undo of the span's own changes needs no reverting."""
-    within = {record.id for record in records}
+    """What must be reverted for nothing of a span to stay in effect, newest first."""
+    own_undos = {undo.id for undo in _own_undos(history, records)}
+    chosen: dict[int, Record] = {}
+    for record in records:
+        undone_by = history.undone_by.get(record.id)
+        # An undo that also reverted older changes is itself reverted, which brings the span's own back.
+        if record.id not in own_undos and (undone_by is None or undone_by in chosen):
+            chosen[record.id] = record
+    return with_partial_undos(history, list(chosen.values()))
 
-    def is_inner(change_id: int) -> bool:
-        """One of the span's changes, or an undo of nothing else by whichever run."""
-        targets = history.undos.get(change_id)
-        return change_id in within or (targets is not None and all(map(is_inner, targets)))
 
-    in_effect = [record for record in records if record.id not in history.undone_by]
-    return with_partial_undos(history, [r for r in in_effect if not (r.undoes and all(map(is_inner, r.undoes)))])
+def with_undone(history: History, records: list[Record], chosen: list[Record]) -> list[Record]:
+    """Adds the span's undone changes and their undos, if it has any.
+
+    Such a pair need not cancel out: the undo may have been forced over other changes, or had to leave a folder.
+    """
+    ids = {record.id for record in chosen}
+    if all(record.is_undo or record.id in ids for record in records):
+        return chosen
+    everything = {record.id: record for record in (*records, *_own_undos(history, records), *chosen)}
+    return _newest_first(list(everything.values()))
+
+
+def _own_undos(history: History, records: list[Record]) -> list[Record]:
+    """The undos, by whichever run, that revert nothing but the span's changes and other such undos."""
+    ids = {record.id for record in records}
+    found = []
+    for undo in reversed(history.undos):
+        if undo.undoes and ids.issuperset(undo.undoes):
+            found.append(undo)
+            ids.add(undo.id)
+        elif undo.partly and ids.issuperset(undo.partly):
+            ids.add(undo.id)
+    return found
 
 
 def with_partial_undos(history: History, records: list[Record]) -> list[Record]:
     """What was reverted of them already is put back first, so that each change meets what it left."""
-    ids = {record.id for record in records}
-    extra = [undo for undo in history.partial_undos if undo.id not in ids and ids.issuperset(undo.partly)]
-    return sorted(records + extra, key=lambda record: -record.id)
+    found = {record.id: record for record in records}
+    for undo in reversed(history.undos):
+        if undo.partly and undo.id not in history.undone_by and all(number in found for number in undo.partly):
+            found[undo.id] = undo
+    return _newest_first(list(found.values()))
+
+
+def _newest_first(records: list[Record]) -> list[Record]:
+    return sorted(records, key=lambda record: -record.id)
 
 
 def one(history: History, change_id: int) -> Record:
@@ -61,52 +90,10 @@ def latest(history: History, run: str | None, locations: Sequence[Location]) -> 
     for record in history.changes(run=run):
         if not record.is_undo and record.id not in history.undone_by and history.touches(record, locations):
             return record
+    where = f"at {show(locations[0])}" if locations[0] else "here"
     if run is None or not history.is_kept:
-        raise history.not_found("at that path that is still in effect")
+        raise history.not_found(f"{where} that is still in effect")
     raise NotFound(
-        f"No such change was found: this run ({run}) has none here that is still in effect, so there is nothing to "
+        f"No such change was found: this run ({run}) has none {where} that is still in effect, so there is nothing to "
         "undo. list_changes shows those of other runs, which can be undone by id or by run."
     )
-
-
-class OnlyPaths:
-    """Narrows a span's edits to some paths, following each through the span's own moves."""
-
-    def __init__(self, paths: Sequence[Location], edits: list[list[Edit]]) -> None:
-        """`edits` are those of each change, newest first."""
-        self._unreverted: list[tuple[Location, Location]] = []
-        self.matched: set[Location] = set()
-        moves = [(edit.old, edit.new) for change in edits for edit in change if edit.moved and edit.old and edit.new]
-        self._aliases = set(paths)
-        for old, new in (*reversed(moves), *((new, old) for old, new in moves)):
-            if self._covers(old):
-                self._aliases.add(new)
-        self._given = list(paths)
-
-    def _covers(self, path: Location) -> bool:
-        return any(path[:depth] in self._aliases for depth in range(len(path) + 1))
-
-    def narrow(self, edits: list[Edit]) -> Iterator[tuple[Edit, list[Location]]]:
-        """Each edit to revert, at its present names. One of a folder around the paths comes with those members."""
-        skipped = []
-        for stored in edits:
-            edit = replace(stored, old=stored.old and self._now(stored.old), new=stored.new and self._now(stored.new))
-            names = {*stored.paths, *edit.paths}
-            self.matched.update(g for g in self._given if any(is_within(n, g) or is_within(g, n) for n in names))
-            around = (edit.old,) if edit.moved else edit.paths
-            members = [
-                alias[len(path) :] for path in around if path for alias in self._aliases if is_within(alias[:-1], path)
-            ]
-            if any(map(self._covers, names)) or (edit.implied and members):
-                yield edit, []
-            elif members:
-                yield edit, members
-            elif edit.moved and edit.old and edit.new:
-                skipped.append((edit.old, edit.new))
-        self._unreverted += skipped
-
-    def _now(self, path: Location) -> Location:
-        for old, new in reversed(self._unreverted):
-            if is_within(path, old):
-                path = new + path[len(old) :]
-        return path

@@ -31,7 +31,8 @@ class Collision(FileError):
         named = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in lines[:MAX_NAMED])
         more = f" and {len(lines) - MAX_NAMED:,} more places" if len(lines) > MAX_NAMED else ""
         noun = "line" if named.isdigit() else "lines"
-        super().__init__(f"The changes collide at {noun} {named}{more}.")
+        self.places = f"{noun} {named}{more}"
+        super().__init__(f"The changes collide at {self.places}.")
 
 
 class _Offsets(NamedTuple):

@@ -4,17 +4,18 @@ import json
 import re
 from collections.abc import Mapping
 from itertools import islice
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from fsmcp.adapters.filesystem import review
-from fsmcp.adapters.filesystem.errors import Conflict, FileError
+from fsmcp.adapters.filesystem.errors import Conflict, FileError, NotFound
 from fsmcp.adapters.filesystem.history import net, selection
+from fsmcp.adapters.filesystem.history.preview import preview
 from fsmcp.adapters.filesystem.history.record import Record
 from fsmcp.adapters.filesystem.history.recorder import Outcome
-from fsmcp.adapters.filesystem.history.undo import Reversal
-from fsmcp.adapters.filesystem.names import Location, counted, is_within, show, shown, some
+from fsmcp.adapters.filesystem.history.undo import Undo
+from fsmcp.adapters.filesystem.names import Location, counted, show, shown, some
 from fsmcp.adapters.filesystem.store.transaction import Transaction
 from fsmcp.adapters.filesystem.tools.common import (
     DEFAULT_LIMIT,
@@ -35,15 +36,24 @@ MAX_PATHS_SHOWN = 20
 MAX_IDS_SHOWN = 10
 BYTES_PER_RECORD = 4096
 
+
+def _blank_as_none(value: Any) -> Any:
+    """Some models fill in every argument, with an empty string for those that they do not mean."""
+    return None if isinstance(value, str) and not value.strip() else value
+
+
+Word = Annotated[str | None, BeforeValidator(_blank_as_none)]
 Id = Annotated[int | None, Field(ge=1, le=MAX_ID, description="One change, by the id in its result.")]
 
 
 class Changes(FileArguments):
+    """The arguments that pick changes."""
+
     aliases: ClassVar[Mapping[str, str]] = {"change_id": "id", "change": "id"}
 
     id: Id = None
-    run: str | None = Field(None, description="The changes of this run, as list_changes names it. 'current' is yours.")
-    since: str | None = Field(None, description="A change's id or an ISO time: all changes from there on.")
+    run: Word = Field(None, description="The changes of this run, as list_changes names it. 'current' is yours.")
+    since: Word = Field(None, description="A change's id or an ISO time: all changes from there on.")
 
     def run_name(self, workspace: Workspace) -> str | None:
         return workspace.call.run if self.run == CURRENT else self.run
@@ -56,16 +66,20 @@ class Changes(FileArguments):
         """Newest first, and whether older ones of them have been pruned."""
         records, is_cut = [], False
         for record in selection.span(workspace.history, self.run_name(workspace), self.since):
-            is_cut |= record.is_stub
-            records += [] if record.is_stub else [record]
-            workspace.call.reserve(len(records) * BYTES_PER_RECORD)
+            if record.is_stub:
+                is_cut = True
+            else:
+                records.append(record)
+                workspace.call.reserve(len(records) * BYTES_PER_RECORD)
         return records, is_cut
 
     def label(self, workspace: Workspace) -> str:
-        run = self.run_name(workspace)
-        return " ".join(
-            filter(None, (run and f"of run {_run_name(run)}", self.since and f"since {shown(self.since[:40])}"))
-        )
+        run, words = self.run_name(workspace), []
+        if run:
+            words.append(f"of run {_run_name(run)}")
+        if self.since:
+            words.append(f"since {shown(self.since[:40])}")
+        return " ".join(words)
 
 
 class ListChanges(Changes):
@@ -78,13 +92,9 @@ def list_changes(workspace: Workspace, args: ListChanges) -> Content:
     """List the changes made in this workspace, newest first: id, time, caller, tool, paths and run.
     With id, every path of that change."""
     args.refuse_both()
-    history, locations = workspace.history, workspace.former_locations(args.path)
     if args.id:
-        record = history.change(args.id)
-        paths = [" -> ".join(map(show, ends)) for ends in history.paths(record)]
-        text, count = fit(workspace, [_line(workspace, record), *(paths if len(paths) > MAX_PATHS_SHOWN else [])])
-        is_cut = len(paths) > MAX_PATHS_SHOWN and count <= len(paths)
-        return with_notes(text, [f"Cut at {counted(count - 1, 'path')} (MAX_READ_BYTES)."] if is_cut else [])
+        return _one_change(workspace, workspace.history.change(args.id))
+    history, locations = workspace.history, workspace.former_locations(args.path)
     records = selection.span(history, args.run_name(workspace), args.since)
     records = (record for record in records if not record.is_stub and history.touches(record, locations))
     lines, size = [], 0
@@ -98,17 +108,33 @@ def list_changes(workspace: Workspace, args: ListChanges) -> Content:
     return with_notes(text if lines else "No changes found", [cut] if count < len(lines) else [])
 
 
+def _one_change(workspace: Workspace, record: Record) -> Content:
+    line = _line(workspace, record)
+    if len(_first_paths(workspace, record)) == record.count:
+        return line
+    paths = [" -> ".join(map(show, ends)) for ends in workspace.history.paths(record)]
+    text, count = fit(workspace, [line, *paths])
+    cut = f"Cut at {counted(count - 1, 'path')} (MAX_READ_BYTES). show_diff with this id and a path shows others."
+    return with_notes(text, [cut] if count <= len(paths) else [])
+
+
 def _line(workspace: Workspace, record: Record) -> str:
-    remarks = [f"undoes {_ids(record.undoes)}"] if record.undoes else []
+    history, remarks = workspace.history, []
+    if record.undoes:
+        remarks.append(f"undoes {_ids(record.undoes)}")
     if record.partly:
         remarks.append(f"reverts part of {_ids(record.partly)}")
     if record.lost:
         remarks.append("cannot be undone")
-    if record.id in workspace.history.undone_by:
-        remarks.append(f"undone by {workspace.history.undone_by[record.id]}")
+    if record.id in history.undone_by:
+        remarks.append(f"undone by {history.undone_by[record.id]}")
+    elif record.id in history.partly_undone_by:
+        remarks.append(f"partly reverted by {history.partly_undone_by[record.id]}")
     fields = [str(record.id), timestamp(record.time), shown(record.caller), record.tool, _paths(workspace, record)]
     fields.append(f"run {_run_name(record.run)}")
-    return "  ".join([*fields, f"({', '.join(remarks)})"] if remarks else fields)
+    if remarks:
+        fields.append(f"({', '.join(remarks)})")
+    return "  ".join(fields)
 
 
 def _run_name(run: str) -> str:
@@ -122,10 +148,15 @@ def _ids(numbers: list[int]) -> str:
     return ", ".join(map(str, sorted(numbers)))
 
 
+def _first_paths(workspace: Workspace, record: Record) -> list[str]:
+    return [" -> ".join(map(show, ends)) for ends in workspace.history.first_paths(record)[:MAX_PATHS_SHOWN]]
+
+
 def _paths(workspace: Workspace, record: Record) -> str:
-    paths = [" -> ".join(map(show, ends)) for ends in workspace.history.paths(record, whole=False)[:MAX_PATHS_SHOWN]]
-    more = f" and {record.count - len(paths)} more" if record.count > len(paths) else ""
-    return ", ".join(paths) + more or "no path"
+    paths = _first_paths(workspace, record)
+    if record.count > len(paths):
+        return f"{', '.join(paths)} and {record.count - len(paths)} more"
+    return ", ".join(paths) or "no path"
 
 
 class ShowDiff(Changes):
@@ -144,27 +175,28 @@ def show_diff(workspace: Workspace, args: ShowDiff) -> Content:
     records, is_cut = ([history.change(args.id)], False) if args.id else args.span(workspace)
     if not records:
         return f"No changes found {args.label(workspace)}. list_changes shows the runs that there are."
-    notes = ["Earlier changes of these are no longer kept, and are not shown."] if is_cut else []
-    if undone := [record.id for record in records if record.id in history.undone_by]:
-        notes.append(f"Undone since: {_ids(undone)}.")
     locations = workspace.former_locations(args.path)
-    changes = [
-        change
-        for change in net.fold(history, [record for record in reversed(records) if not (record.lost and record.more)])
-        if any(is_within(end, location) for end in (change.old, change.new) if end for location in locations)
-    ]
-    if lost := [record.id for record in records if record.lost and record.more]:
-        notes.append(f"Not shown, as the volume had no room to keep them: {_ids(lost)}.")
-    found = review.describe(workspace, changes, with_diff=not args.summary)
+    unknown = {record.id for record in records if record.lost and record.more}
+    changes = net.fold(history, [record for record in reversed(records) if record.id not in unknown])
+    changes = [change for change in changes if any(map(change.concerns, locations))]
+    found = review.describe(workspace, changes, with_diff=not args.summary, advice="For the rest, pass a path.")
+    notes = found.notes
+    if is_cut:
+        notes.append("Earlier changes of these are no longer kept, and are not shown.")
+    if unknown:
+        notes.append(f"Not shown, as the volume had no room to keep them: {_ids([*unknown])}.")
+    ids = {record.id for record in records}
+    undone = [number for number, undo in history.undone_by.items() if number in ids and undo not in ids]
+    if undone:
+        notes.append(f"Undone since, and still shown here: {_ids(undone)}.")
     what = f"change {args.id}" if args.id else f"{counted(len(records), 'change')} {args.label(workspace)}"
     where = f" in {show(locations[0])}" if locations[0] else ""
-    return with_notes(
-        f"The net effect of {what}{where}: {found.totals}.\n{found.text}".rstrip(" "), found.notes + notes
-    )
+    heading = f"The net effect of {what}{where}: {found.totals}."
+    return with_notes(f"{heading}\n{found.text}" if found.text else heading, notes)
 
 
 class UndoChange(Changes):
-    path: str | None = Field(None, description="The latest change at this path that is still in effect.")
+    path: Word = Field(None, description="The latest change at this path that is still in effect.")
     only: list[str] = Field([], description="Revert only these paths, and leave the rest.")
     dry_run: DryRun = False
     force: bool = Field(False, description="Undo even if later work is replaced. That work stays in the history.")
@@ -182,65 +214,95 @@ def undo_change(workspace: Workspace, args: UndoChange) -> Content:
         # Undos in one workspace take turns, or two could choose the same change.
         transaction.exclude("/".join(("undo", *workspace.own_tree.root)))
         only = [workspace.former_locations(path)[0] for path in args.only]
-        records, what, notes = _chosen(workspace, args, only)
-        workspace.recorder.room.spare_from = min(record.id for record in records)
-        reversal = Reversal(workspace.history, transaction, records, force=args.force)
-        reversal.plan(only)
-        if transaction.is_empty and reversal.spared:
-            raise Conflict(
-                f"Nothing was undone: {some([*reversal.spared])} holds later work. Undo the later changes first "
-                "(see list_changes), or pass force: true."
-            )
-        summary = f"{'Would revert' if args.dry_run else 'Reverted'} {f'{some(only)} in ' if only else ''}{what}."
-        outcome = Outcome(summary, "", notes + _notes(reversal, dry_run=args.dry_run), records, not reversal.is_whole)
+        choice = _choose_span(workspace, args) if args.run or args.since else _choose_one(workspace, args, only)
+        undo = _plan_undo(workspace, transaction, choice, only, force=args.force)
+        what = f"{some(only)} in {choice.name}" if only else choice.name
+        summary = f"{'Would revert' if args.dry_run else 'Reverted'} {what}."
+        notes = choice.notes + _notes(undo, dry_run=args.dry_run)
+        outcome = Outcome(summary, "", notes, undo.records if only else choice.records, not undo.is_whole)
         if args.dry_run:
-            found = review.describe(workspace, net.preview(transaction))
-            outcome.detail, outcome.notes = f"That is: {found.totals}.\n{found.text}", found.notes + outcome.notes
+            found = review.describe(workspace, preview(transaction), advice="For the rest, name some paths in only.")
+            outcome.detail, outcome.notes = f"That is: {found.totals}.\n{found.text}", found.notes + notes
         return outcome
 
     return report(workspace.change(plan, dry_run=args.dry_run, frees=True))
 
 
-def _chosen(workspace: Workspace, args: UndoChange, only: list[Location]) -> tuple[list[Record], str, list[str]]:
-    """The changes to revert, newest first, their name in the result, and notes."""
+class _Choice(NamedTuple):
+    """The changes to revert, newest first."""
+
+    records: list[Record]
+    with_undone: list[Record]
+    name: str
+    notes: list[str]
+
+
+def _choose_one(workspace: Workspace, args: UndoChange, only: list[Location]) -> _Choice:
     history = workspace.history
-    if not (args.run or args.since):
-        locations = workspace.former_locations(args.path) if args.path is not None else only or [()]
-        if args.id:
-            record = selection.one(history, args.id)
-            if args.path is not None and not history.touches(record, locations):
-                raise history.not_found("with that id at that path")
-        else:
-            record = selection.latest(history, workspace.call.run if args.path is None else None, locations)
-        what = f"{record.tool} of {_paths(workspace, record)} (id {record.id})"
-        return selection.with_partial_undos(history, [record]), what, []
+    if args.id:
+        record = selection.one(history, args.id)
+        if args.path and not history.touches(record, workspace.former_locations(args.path)):
+            raise history.not_found("with that id at that path")
+    elif args.path:
+        record = selection.latest(history, None, workspace.former_locations(args.path))
+    else:
+        record = selection.latest(history, workspace.call.run, only or [()])
+    records = selection.with_partial_undos(history, [record])
+    return _Choice(records, records, f"{record.tool} of {_paths(workspace, record)} (id {record.id})", [])
+
+
+def _choose_span(workspace: Workspace, args: UndoChange) -> _Choice:
+    history, label = workspace.history, args.label(workspace)
     records, is_cut = args.span(workspace)
     if not records:
-        raise history.not_found(args.label(workspace))
+        raise history.not_found(label)
     if is_cut and not args.force:
         raise Conflict(
-            f"Nothing was undone: the earliest changes {args.label(workspace)} are no longer kept. "
+            f"Nothing was undone: the earliest changes {label} are no longer kept. "
             f"To revert those that are, pass since: {records[-1].id}, or force: true."
         )
     chosen = selection.to_revert(history, records)
     if not chosen:
-        raise Conflict(
-            f"All changes {args.label(workspace)} are already undone. Undo an undo by its id to have them back."
-        )
+        raise Conflict(f"All changes {label} are already undone. Undo an undo by its id to have them back.")
     notes = ["Earlier changes of these are no longer kept, and stay as they are."] if is_cut else []
-    return chosen, f"{counted(len(chosen), 'change')} {args.label(workspace)}", notes
+    name = f"{counted(len(chosen), 'change')} {label}"
+    return _Choice(chosen, selection.with_undone(history, records, chosen), name, notes)
 
 
-def _notes(reversal: Reversal, *, dry_run: bool) -> list[str]:
-    notes = []
-    if reversal.displaced:
-        verb = "would displace" if dry_run else "displaced"
-        notes.append(
-            f"Force {verb} later work at {some([*reversal.displaced], MAX_PATHS_SHOWN)}. The history keeps it, "
-            "and undoing this undo brings it back."
+def _plan_undo(
+    workspace: Workspace, transaction: Transaction, choice: _Choice, only: list[Location], *, force: bool
+) -> Undo:
+    workspace.recorder.room.spare_from = choice.with_undone[-1].id
+    undone = {record.id for record in choice.with_undone} - {record.id for record in choice.records}
+    if undone and not only:
+        # Going back through every step is exact. Where later work prevents it, what is undone is passed over.
+        undo = Undo(workspace.history, transaction, choice.with_undone, force=False)
+        try:
+            undo.plan(exactly=undone)
+            return undo
+        except (Conflict, NotFound):
+            transaction.restart()
+    undo = Undo(workspace.history, transaction, choice.records, force=force)
+    if only:
+        undo.plan_only(only)
+    else:
+        undo.plan()
+    if transaction.is_empty and undo.reverter.spared:
+        raise Conflict(
+            f"Nothing was undone: {some([*undo.reverter.spared])} holds later work. Undo the later changes first "
+            "(see list_changes), or undo the change that made the folder by its id, with force: true."
         )
-    if reversal.merged:
-        notes.append(f"Later edits to other lines are kept in {some([*reversal.merged], MAX_PATHS_SHOWN)}.")
-    if reversal.spared:
-        notes.append(f"Left in place, since they hold later work: {some([*reversal.spared], MAX_PATHS_SHOWN)}.")
-    return notes
+    return undo
+
+
+def _notes(undo: Undo, *, dry_run: bool) -> list[str]:
+    reverter = undo.reverter
+    verb = "would displace" if dry_run else "displaced"
+    sentences = {
+        f"Force {verb} later work at {{}}. Undoing this undo brings it back.": [*reverter.displaced],
+        "Not moved back, since they are no longer there: {}.": [*reverter.missing],
+        "Not exactly as they were, since their kept copies had been changed: {}.": [*reverter.restorer.inexact],
+        "Later edits to other lines are kept in {}.": reverter.merged,
+        "Left in place, since they hold later work: {}.": [*reverter.spared],
+    }
+    return [sentence.format(some(paths, MAX_PATHS_SHOWN)) for sentence, paths in sentences.items() if paths]

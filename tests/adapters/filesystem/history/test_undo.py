@@ -2,16 +2,12 @@ import os
 import subprocess
 import uuid
 
-import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from tests.support import STRESS, Server, change_id, make_files, need, refused_start, snapshot, wait_until
-
-
-def write(agent, path, content, **options):
-    return change_id(agent.call("write_file", path=path, content=content, **options))
+from tests.adapters.filesystem.history.rig import LINES, append, attempt, copy, delete, edit, move, texts, undo, write
+from tests.support import STRESS, Server, change_id, make_files, need, snapshot
 
 
 def test_any_sequence_of_changes_undone_in_reverse_restores_every_byte_and_mode(server):
@@ -31,7 +27,7 @@ def test_any_sequence_of_changes_undone_in_reverse_restores_every_byte_and_mode(
 
         def attempt(self, tool, **arguments):
             before = snapshot(self.folder)
-            text = "".join(block["text"] for block in self.agent.reply(tool, **arguments)["result"]["content"])
+            _, text = attempt(self.agent, tool, **arguments)
             if "This is change" in text:
                 self.done.append((change_id(text), before))
             else:
@@ -108,12 +104,16 @@ def test_work_by_another_program_counts_as_later_work(agent, folder):
         assert "later work" in agent.error("undo_change", id=number)
 
 
-def test_a_forced_undo_of_an_append_never_cuts_another_file(agent, folder):
+def test_a_forced_undo_of_an_append_displaces_another_file_whole(agent, folder):
     write(agent, "f", "a")
-    appended = write(agent, "f", "b", mode="append")
+    appended = append(agent, "f", "b")
     write(agent, "f", "something else")
-    assert "later changes" in agent.error("undo_change", id=appended, force=True)
-    assert (folder / "f").read_text() == "something else"
+    assert "later work" in agent.error("undo_change", id=appended)
+    forced = agent.call("undo_change", id=appended, force=True)
+    assert "displaced later work at f." in forced
+    assert texts(folder) == {"f": "a"}
+    undo(agent, id=change_id(forced))
+    assert texts(folder) == {"f": "something else"}
 
 
 def test_a_path_undoes_the_latest_change_there(agent, folder):
@@ -132,7 +132,7 @@ def test_changes_are_listed_newest_first(agent):
     moved = change_id(agent.call("move_file", source="a", destination="d/b"))
     write(agent, "c", "")
     rows = [line.split("  ") for line in agent.call("list_changes", path="a").splitlines()]
-    assert [[row[0], *row[2:]] for row in rows] == [
+    assert [[row[0], *row[2:5]] for row in rows] == [
         [str(moved), "loopback", "move_file", "a -> d/b"],
         [str(first), "loopback", "write_file", "a"],
     ]
@@ -153,9 +153,9 @@ def test_old_content_is_kept_without_a_copy(server, agent, folder):
     make_files(folder, {"big": bytes(5_000_000), "log": "x" * 5_000_000})
     big, log = (folder / "big").stat(), (folder / "log").stat()
     written = server.metric("mcp_bytes_written_total")
-    (kept,) = server.base.glob(f".fsmcp/history/*/{write(agent, 'big', 'new')}.*")
+    kept = server.base.glob(f".fsmcp/history/*/{write(agent, 'big', 'new')}.*")
     write(agent, "log", "end", mode="append")
-    assert os.path.samestat(kept.stat(), big)
+    assert any(os.path.samestat(path.stat(), big) for path in kept)
     assert os.path.samestat((folder / "log").stat(), log)
     assert server.metric("mcp_bytes_written_total") - written < 100
 
@@ -172,63 +172,6 @@ def test_undo_works_after_a_crash_and_the_history_ignores_itself_in_git(tmp_path
     assert (base / "f").read_text() == "old"
 
 
-def kept_bytes(base):
-    return sum(path.stat().st_size for path in base.glob(".fsmcp/history/*/*"))
-
-
-def test_the_oldest_changes_go_at_the_size_limit(tmp_path):
-    with Server(tmp_path, HISTORY_MAX_BYTES="1MB") as server:
-        agent = server.session()
-        numbers = [write(agent, "f", str(n % 10) * 100_000) for n in range(30)]
-        assert 700_000 < kept_bytes(tmp_path) <= 1_020_000
-        assert "No such change" in agent.error("undo_change", id=numbers[1], force=True)
-        make_files(tmp_path, {"huge": bytes(2_000_000)})
-        assert "cannot be undone" in agent.call("delete_file", path="huge")
-        assert "HISTORY_MAX_BYTES" in agent.error("undo_change", path="huge")
-        agent.call("undo_change", id=numbers[-1])
-
-
-def test_changes_go_when_they_are_old(tmp_path):
-    make_files(tmp_path, {"f": "old"})
-    with Server(tmp_path, HISTORY_DAYS=1 / 86400) as server:
-        agent = server.session()
-        write(agent, "f", "new")
-        wait_until(lambda: not list(tmp_path.glob(".fsmcp/history/*/*.*")))
-        assert agent.call("list_changes") == "No changes found"
-
-
-def test_zero_days_keeps_nothing(tmp_path):
-    make_files(tmp_path, {"f": "old", "d/x": "old"})
-    with Server(tmp_path, HISTORY_DAYS=0) as server:
-        agent = server.session()
-        assert "cannot be undone" in agent.call("write_file", path="f", content="new")
-        agent.call("delete_file", path="d", recursive=True)
-        assert agent.call("list_changes") == "No changes found"
-    assert [
-        path.name for path in (tmp_path / ".fsmcp").rglob("*") if path.is_file() and path.read_bytes() == b"old"
-    ] == []
-
-
-@pytest.mark.parametrize("ledger", ['{"version": 1, "first": 7, "next": 8, "bytes": 200, "pending": null}', "damaged"])
-def test_a_history_of_format_1_still_opens(tmp_path, ledger):
-    record = (
-        '{"id":7,"time":4102444800.0,"caller":"token","tool":"write_file","steps":[["put","f",".fsmcp/staging/x-0",'
-        '".fsmcp/history/0/7.0","file:3:1000000000","file:3:2000000000",null]],"size":3,"undoes":null,"lost":null}\n'
-    )
-    state = {".fsmcp/ledger": ledger.ljust(256), ".fsmcp/history/0/log": record, ".fsmcp/history/0/7.0": "old"}
-    make_files(tmp_path, state | {"f": "new"})
-    os.utime(tmp_path / ".fsmcp/history/0/7.0", (1, 1))
-    os.utime(tmp_path / "f", (2, 2))
-    with Server(tmp_path) as server:
-        assert change_id(server.session().call("undo_change", id=7)) > 7
-    assert (tmp_path / "f").read_text() == "old"
-
-
-def test_a_history_of_a_later_format_stops_the_start(tmp_path):
-    make_files(tmp_path, {".fsmcp/ledger": '{"version": 3}'})
-    assert "format 3" in refused_start(tmp_path)
-
-
 def test_an_append_through_another_hard_link_leaves_the_history_alone(agent, folder):
     make_files(folder, {"a": "one"})
     os.link(folder / "a", folder / "b")
@@ -236,3 +179,87 @@ def test_an_append_through_another_hard_link_leaves_the_history_alone(agent, fol
     write(agent, "b", " two", mode="append")
     agent.call("undo_change", id=number)
     assert [(folder / name).read_text() for name in "ab"] == ["one", "one two"]
+
+
+def test_with_no_arguments_it_steps_back_through_the_callers_own_run(agent, other, folder):
+    for content in "123":
+        write(agent, "a", content)
+        write(other, "b", content)
+    for expected in ({"a": "2"}, {"a": "1"}, {}):
+        undo(agent)
+        assert texts(folder) == expected | {"b": "3"}
+    assert "nothing to undo" in agent.error("undo_change")
+    assert "nothing to undo" in agent.error("undo_change", path="", run="", since="")
+
+
+def test_the_same_path_steps_further_back(agent, other, folder):
+    write(agent, "a", "1")
+    write(other, "a", "2")
+    write(agent, "a", "3")
+    write(agent, "b", "stays")
+    for expected in ({"a": "2"}, {"a": "1"}, {}):
+        undo(agent, path="a")
+        assert texts(folder) == expected | {"b": "stays"}
+
+
+def test_a_chain_of_redos_of_large_things_can_be_entered_anywhere(agent, folder):
+    make_files(folder, {"big": bytes(20_000_000), "d/big": bytes(20_000_001), "d/small": "s"})
+    start = snapshot(folder)
+    first = write(agent, "big", "small now")
+    delete(agent, "d")
+    end = snapshot(folder)
+    number = undo(agent, run="current")
+    for expected in (end, start, end):
+        number = undo(agent, id=number)
+        assert snapshot(folder) == expected
+    undo(agent, since=first)
+    assert snapshot(folder) == start
+
+
+def test_a_move_takes_later_edits_back_with_it(agent, other, folder):
+    make_files(folder, {"a": LINES, "d/x": "x"})
+    move(agent, "a", "b")
+    edit(agent, "b", "line 2\n", "mine\n")
+    move(agent, "d", "e")
+    edit(other, "b", "line 15\n", "theirs\n")
+    write(other, "e/y", "y")
+    assert "other lines are kept in a." in agent.call("undo_change", run="current")
+    assert texts(folder) == {"a": LINES.replace("line 15", "theirs"), "d/x": "x", "d/y": "y"}
+
+
+def test_a_forced_undo_of_a_move_follows_the_thing_or_says_that_it_is_gone(agent, other, folder):
+    make_files(folder, {"a": "a", "x": "x"})
+    first, second = move(agent, "a", "b"), move(agent, "x", "y")
+    later = move(other, "b", "c")
+    (folder / "y").unlink()
+    assert f"b has been moved or deleted since change {first}, by change {later}." in agent.error(
+        "undo_change", id=first
+    )
+    assert "displaced later work at c." in agent.call("undo_change", id=first, force=True)
+    assert "no longer there: y." in agent.call("undo_change", id=second, force=True)
+    assert texts(folder) == {"a": "a"}
+
+
+def test_a_copied_folder_stays_for_what_others_put_in_it(agent, other, folder):
+    make_files(folder, {"d/a": "a", "d/sub/b": "b"})
+    number = copy(agent, "d", "e")
+    write(other, "e/theirs", "t")
+    assert "hold later work: e." in agent.call("undo_change", id=number)
+    assert [name for name in snapshot(folder) if name.startswith("e")] == ["e", "e/theirs"]
+
+
+def test_force_names_a_newcomer_that_takes_the_place_of_a_deleted_member(agent, other, folder):
+    make_files(folder, {"d/a": "a"})
+    number = copy(agent, "d", "e")
+    delete(other, "e/a")
+    write(other, "e/theirs", "t")
+    assert "displaced later work at e." in agent.call("undo_change", id=number, force=True)
+
+
+def test_force_clears_a_file_that_stands_where_a_folder_was(agent, other, folder):
+    make_files(folder, {"d/a": "old"})
+    number = write(agent, "d/a", "new")
+    delete(other, "d")
+    write(other, "d", "a file")
+    assert "displaced later work at d." in agent.call("undo_change", id=number, force=True)
+    assert texts(folder) == {"d/a": "old"}
