@@ -263,3 +263,15 @@ def test_force_clears_a_file_that_stands_where_a_folder_was(agent, other, folder
     write(other, "d", "a file")
     assert "displaced later work at d." in agent.call("undo_change", id=number, force=True)
     assert texts(folder) == {"d/a": "old"}
+
+
+def test_what_a_move_replaced_is_found_after_an_undo_and_a_redo(agent, folder):
+    make_files(folder, {"a": "a", "b": "b" * 2_000_000})
+    start = snapshot(folder)
+    number = move(agent, "a", "b", overwrite=True)
+    undone = undo(agent, id=number)
+    assert agent.call("read_file", path="b", before=number, head=0) == ""
+    undo(agent, id=undone)
+    assert "no longer kept" not in agent.call("show_diff", id=number, summary=True)
+    undo(agent, id=number)
+    assert snapshot(folder) == start

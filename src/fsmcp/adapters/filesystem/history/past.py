@@ -52,6 +52,12 @@ class Past:
                 path = edit.new + rest
         yield Copy("", path, tails)
 
+    def returned_copies(self, path: Location, after: int) -> Iterator[Copy]:
+        """Where each thing lies now that an undo has since put at this name, perhaps straight from the history."""
+        for event in self.timeline.arrivals(path, after):
+            if event.record.is_undo:
+                yield from self.copies(path, event.record.id)
+
     def locate(self, copy: Copy) -> tuple[Tree | None, Location]:
         return (self._tree.kept(copy.kept), ()) if copy.kept else (self._tree, copy.path)
 
@@ -70,6 +76,7 @@ class Past:
         if version.has_whole_digest:
             yield Copy("", path)
         yield from self.copies(path, after)
+        yield from self.returned_copies(path, after)
 
     def _open_as(self, version: Version, copy: Copy) -> File | None:
         tree, location = self.locate(copy)
