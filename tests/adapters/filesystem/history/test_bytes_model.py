@@ -43,7 +43,13 @@ class World:
         return self.random.choice(
             [
                 {"action": "write", "path": name, "content": b64(self.content()), "encoding": "base64"},
-                {"action": "write", "path": name, "content": b64(self.content(64)), "encoding": "base64", "mode": "append"},
+                {
+                    "action": "write",
+                    "path": name,
+                    "content": b64(self.content(64)),
+                    "encoding": "base64",
+                    "mode": "append",
+                },
                 {"action": "move", "path": name, "destination": destination, "overwrite": True},
                 {"action": "copy", "path": name, "destination": destination, "overwrite": True},
                 {"action": "delete", "path": self.random.choice([name, "d"]), "recursive": True},

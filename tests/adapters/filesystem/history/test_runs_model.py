@@ -103,7 +103,9 @@ class Model:
         node = self.tree.get(path)
         names = FOLDERS if isinstance(node, Folder) else FILES
         free = [name for name in names if name not in self.tree and not name.startswith(f"{path}/")]
-        action = self.random.choice(["edit", "edit", "edit", "append", "write", "move", "move", "copy", "delete", "mkdir"])
+        action = self.random.choice(
+            ["edit", "edit", "edit", "append", "write", "move", "move", "copy", "delete", "mkdir"]
+        )
         if action in ("edit", "append") and isinstance(node, list):
             at, new = self.random.randrange(len(node) or 1), self.lines(1)
             if action == "append" or not node:

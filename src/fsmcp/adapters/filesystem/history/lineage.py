@@ -42,9 +42,7 @@ class Lineage:
         if present is None or present.info.kind is not version.kind:
             return False
         is_equal = matches(version, self._tree, path)
-        # What this undo has itself brought back is new on the disk.
-        is_original = present.tree is self._tree.tree
-        identity = self._tree.identity(path) if version.identity and is_original else ""
+        identity = self._tree.identity(path) if version.identity else ""
         if is_equal and (version.has_whole_digest or (identity and identity == version.identity)):
             return True
         later = [event.edit for event in self.later_work(moved_to, change)]

@@ -221,8 +221,7 @@ class Reverter:
     def _drop_if_empty(self, folder: Location, *, is_implied: bool) -> None:
         present = self._tree.info(folder)
         if present and present.kind is Kind.FOLDER and self._tree.holds_nothing(folder):
-            self._tree.watch(folder)
-            self.restorer.remove(folder).implied = is_implied
+            self._tree.remove_empty(folder).implied = is_implied
 
     def _put_back(self, path: Location, edit: Edit, thing: Node | Version) -> None:
         present = self._tree.info(path)
