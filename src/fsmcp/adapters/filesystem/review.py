@@ -56,12 +56,21 @@ def describe(workspace: Workspace, changes: list[NetChange], *, with_diff: bool 
         notes.append("No diff is shown, because this caller may not use read_file.")
     elif with_diff and reviewer.patch.is_clipped:
         notes.append(f"The diff is clipped, so patch cannot apply it. The counts are whole. {advice}".rstrip())
+    transformed = _transformed(changes)
+    if transformed and diff:
+        notes.append(f"patch cannot put a file in place of a folder, or the reverse, as here: {some(transformed)}.")
     if reviewer.converted and diff:
         notes.append(f"Compared as the text that read_file gives, not as bytes: {some(reviewer.converted)}.")
     if reviewer.mixed:
         notes.append(f"Others edited the same lines in between, and their edits show too: {some([*reviewer.mixed])}.")
     listing = "\n".join(lines)
     return Review(reviewer.totals(), f"{listing}\n\n{diff}" if diff else listing, notes)
+
+
+def _transformed(changes: list[NetChange]) -> list[Location]:
+    """The paths that are a file at one end and a folder at the other."""
+    paths = {path for change in changes if change.kind is Kind.FILE for path in change.paths}
+    return sorted(paths & {path[:depth] for path in paths for depth in range(1, len(path))})
 
 
 def _first_lines(lines: list[str], room: int) -> list[str]:
@@ -173,6 +182,8 @@ class _Reviewer:
         return theirs._replace(text=merged)
 
     def _read(self, content: Content, change: NetChange) -> _Text:
+        if content.version and content.version.size == 0:
+            return _EMPTY
         file = content.open()
         if file is None:
             return _MISSING

@@ -149,7 +149,7 @@ def test_no_line_is_lost_while_another_program_appends(agent, folder, tmp_path, 
         try:
             wait_until(lambda: "theirs" in (folder / "log").read_text())
             for number in range(rounds):
-                is_undone, text = attempt(agent, "undo_change", id=append(agent, "log", f"ours {number}\n"))
+                is_undone, _ = attempt(agent, "undo_change", id=append(agent, "log", f"ours {number}\n"))
                 if not is_undone:
                     staying.append(f"ours {number}")
         finally:

@@ -45,8 +45,6 @@ CHANGES = {
     "a moved folder": lambda agent: (move(agent, "d", "e f"), append(agent, "e f/s/y y", "more\n")),
     "a copied folder": lambda agent: copy(agent, "d", "e"),
     "a deleted folder": lambda agent: delete(agent, "d"),
-    "a folder in place of a file": lambda agent: (delete(agent, "b"), write(agent, "b/c", "c\n")),
-    "a file in place of a folder": lambda agent: (delete(agent, "d"), write(agent, "d", "d\n")),
     "empty files": lambda agent: (write(agent, "new", ""), delete(agent, "empty"), write(agent, "b", "")),
     "an empty file is filled": lambda agent: write(agent, "empty", "full\n"),
     "an empty file is moved": lambda agent: move(agent, "empty", "still empty"),
@@ -54,7 +52,7 @@ CHANGES = {
     "a byte order mark": lambda agent: (edit(agent, "bom", "one", "1"), copy(agent, "bom", "bom2")),
     "no final line end": lambda agent: (edit(agent, "unended", "two", "2"), write(agent, "b", "bee")),
     "spaces": lambda agent: (append(agent, "a name with spaces", "2\n"), write(agent, "another one", "x\n")),
-    "odd names": lambda agent: (move(agent, 'quote"é', "back\\slash é"), delete(agent, "a name with spaces")),
+    "odd names": lambda agent: (move(agent, 'quote"é', "it's é"), delete(agent, "a name with spaces")),
 }
 
 
@@ -65,6 +63,13 @@ def test_the_diff_applies_with_patch(agent, folder, tmp_path, name):
     CHANGES[name](agent)
     patch(twin, agent.call("show_diff"))
     assert files(twin) == files(folder)
+
+
+def test_what_patch_cannot_do_is_told(agent, folder):
+    make_files(folder, START)
+    delete(agent, "b")
+    write(agent, "b/c", "c\n")
+    assert "in place of a folder, or the reverse, as here: b." in agent.call("show_diff")
 
 
 def test_the_net_effect_leaves_out_what_came_to_nothing(agent, folder):
@@ -158,6 +163,14 @@ def test_an_old_version_is_never_guessed(agent, folder):
     time.sleep(0.1)
     (folder / "edited").write_text("later")
     assert "Another program has written edited" in agent.error("read_file", path="edited", before=number)
+
+
+def test_a_file_that_came_with_its_folders_move_has_no_old_version(agent, folder):
+    make_files(folder, {"d/a": "a"})
+    steps = [{"action": "move", "path": "d", "destination": "e"}, {"action": "write", "path": "e/n", "content": "n"}]
+    number = change_id(agent.call("batch_changes", changes=steps))
+    assert agent.call("read_file", path="d/a", before=number) == "a"
+    assert "was not a file" in agent.error("read_file", path="d/n", before=number)
 
 
 def test_reading_an_old_version_does_not_count_as_reading_the_file(agent, other, folder):

@@ -116,7 +116,7 @@ def test_only_reverts_some_paths_and_the_rest_can_follow(agent, folder, change, 
 
 
 def test_only_a_large_member_and_then_the_rest_of_its_folder(agent, folder):
-    make_files(folder, {"d/big": bytes(20_000_000), "d/bigger": bytes(21_000_000), "d/small": "s"})
+    make_files(folder, {"d/big": bytes(40_000_000), "d/bigger": bytes(41_000_000), "d/small": "s"})
     start = snapshot(folder)
     number = delete(agent, "d")
     partial = undo(agent, id=number, only=["d/big"])
@@ -138,7 +138,7 @@ def test_only_keeps_apart_the_files_that_passed_through_one_name(agent, folder):
 def test_only_names_a_path_that_the_changes_did_not_touch(agent, folder, path):
     make_files(folder, {"d/a": "a"})
     delete(agent, "d")
-    assert f"does not touch {path}." in agent.error("undo_change", run="current", only=["d/a", path])
+    assert f"nothing to revert at {path}." in agent.error("undo_change", run="current", only=["d/a", path])
     assert snapshot(folder) == {}
 
 
@@ -190,9 +190,20 @@ def test_a_collision_names_every_file_its_lines_and_the_later_change(agent, othe
     assert f"a has been changed at line 3 since change {mine[0]}, by change {theirs}." in error
     assert f"b has been changed at line 3 since change {mine[1]}." in error
     undo(agent, run="current", only=["c"])
-    undo(agent, id=theirs)
+    undo(other, id=theirs)
     assert "displaced later work at b." in agent.call("undo_change", run="current", force=True)
     assert texts(folder) == {"a": LINES, "b": LINES, "c": LINES}
+
+
+def test_a_run_can_itself_undo_the_later_work_that_is_in_its_way(agent, other, folder):
+    make_files(folder, {"f": "0"})
+    write(agent, "f", "mine")
+    unrelated, theirs = write(other, "g", "theirs"), write(other, "f", "theirs")
+    undo(agent, id=unrelated)
+    assert f"by change {theirs}" in agent.error("undo_change", run="current")
+    clearing = undo(agent, id=theirs)
+    assert f"was in the way: {clearing}." in agent.call("undo_change", run="current")
+    assert texts(folder) == {"f": "0", "g": "theirs"}
 
 
 def test_an_edit_is_not_merged_out_of_another_file_that_took_the_name(agent, other, folder):

@@ -203,7 +203,7 @@ def test_the_same_path_steps_further_back(agent, other, folder):
 
 
 def test_a_chain_of_redos_of_large_things_can_be_entered_anywhere(agent, folder):
-    make_files(folder, {"big": bytes(20_000_000), "d/big": bytes(20_000_001), "d/small": "s"})
+    make_files(folder, {"big": bytes(40_000_000), "d/big": bytes(40_000_001), "d/small": "s"})
     start = snapshot(folder)
     first = write(agent, "big", "small now")
     delete(agent, "d")
@@ -266,12 +266,34 @@ def test_force_clears_a_file_that_stands_where_a_folder_was(agent, other, folder
 
 
 def test_what_a_move_replaced_is_found_after_an_undo_and_a_redo(agent, folder):
-    make_files(folder, {"a": "a", "b": "b" * 2_000_000})
+    make_files(folder, {"a": "a", "b": bytes(40_000_000)})
     start = snapshot(folder)
     number = move(agent, "a", "b", overwrite=True)
     undone = undo(agent, id=number)
-    assert agent.call("read_file", path="b", before=number, head=0) == ""
+    assert "no longer kept" not in agent.call("show_diff", id=number, summary=True)
     undo(agent, id=undone)
     assert "no longer kept" not in agent.call("show_diff", id=number, summary=True)
     undo(agent, id=number)
     assert snapshot(folder) == start
+
+
+def test_a_large_copy_is_found_after_it_went_back_under_another_name(agent, folder):
+    make_files(folder, {"big": bytes(40_000_000)})
+    move(agent, "big", "a")
+    moved = snapshot(folder)
+    number = delete(agent, "a")
+    undo(agent, id=undo(agent, run="current"))
+    undo(agent, id=number)
+    assert snapshot(folder) == moved
+
+
+def test_a_run_that_edited_and_deleted_a_large_folder_can_be_undone_again_after_a_redo(agent, folder):
+    make_files(folder, {"d/big": bytes(40_000_000), "d/a": "old"})
+    start = snapshot(folder)
+    write(agent, "d/a", "new")
+    delete(agent, "d")
+    for _ in range(2):
+        number = undo(agent, run="current")
+        assert snapshot(folder) == start
+        undo(agent, id=number)
+        assert snapshot(folder) == {}

@@ -1,6 +1,7 @@
 """Tells whether what lies at a path is what a change left there, or something else of that name."""
 
 from fsmcp.adapters.filesystem.history.history import History
+from fsmcp.adapters.filesystem.history.past import identities_differ
 from fsmcp.adapters.filesystem.history.timeline import Event, Timeline
 from fsmcp.adapters.filesystem.names import Location
 from fsmcp.adapters.filesystem.store.transaction import Transaction
@@ -60,15 +61,15 @@ class Lineage:
     def _is_impostor(self, path: Location, version: Version, identity: str, change: int) -> bool:
         removals = [event for event in self._timeline.events(path, change) if not event.edit.moved]
         if not removals:
-            return _differ(version.identity, identity)
+            return identities_differ(version.identity, identity)
         # It was removed and brought back, perhaps as a copy. What left must be the same, and so must what came back.
         first = removals[0]
-        if first.edit.before and not first.rest and _differ(version.identity, first.edit.before.identity):
+        if first.edit.before and not first.rest and identities_differ(version.identity, first.edit.before.identity):
             return True
         returns = list(self._timeline.arrivals(path, removals[-1].record.id - 1))
         if not returns or returns[-1].rest or returns[-1].edit.after is None:
             return False
-        return _differ(returns[-1].edit.after.identity, identity)
+        return identities_differ(returns[-1].edit.after.identity, identity)
 
     def whereabouts(self, path: Location, change: int) -> Location | Version:
         """Where later changes have moved it, or the version that one of them kept when it put an end to it."""
@@ -78,8 +79,3 @@ class Lineage:
             elif edit.before and edit.before.kept and not rest:
                 return edit.before
         return path
-
-
-def _differ(one: str, other: str) -> bool:
-    """Identities from before and after a backup was restored cannot be compared."""
-    return bool(one and other) and one != other and one.partition(":")[0] == other.partition(":")[0]

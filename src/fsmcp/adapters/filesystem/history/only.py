@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from fsmcp.adapters.filesystem.errors import NotFound
-from fsmcp.adapters.filesystem.names import Location, is_within, some
+from fsmcp.adapters.filesystem.names import Location, is_within
 from fsmcp.adapters.filesystem.store.api import Kind
 from fsmcp.adapters.filesystem.store.versions import Edit
 
@@ -72,7 +71,6 @@ def narrow(paths: Sequence[Location], changes: list[list[Edit]]) -> list[list[Pa
             chosen[id(edit)] = inner
         narrowed.append(_parts(edits, chosen))
         names.follow((edit, edit.new, edit.old) for edit in edits)
-    _refuse_untouched(paths, changes)
     return narrowed
 
 
@@ -91,24 +89,6 @@ def _parts(edits: list[Edit], chosen: dict[int, set[Location]]) -> list[Part]:
             outermost = [rest for rest in inner if not any(rest[:depth] in inner for depth in range(len(rest)))]
             parts.append(Part(edit, sorted(outermost)))
     return parts
-
-
-def _refuse_untouched(paths: Sequence[Location], changes: list[list[Edit]]) -> None:
-    edits = [edit for edits in changes for edit in edits]
-    touched = {path[:depth] for edit in edits for path in edit.paths for depth in range(len(path) + 1)}
-    folders = {path for edit in edits if _is_folder(edit) and not edit.implied for path in edit.paths}
-    missed = [
-        path for path in paths if path not in touched and not any(path[:depth] in folders for depth in range(len(path)))
-    ]
-    if missed:
-        raise untouched(missed)
-
-
-def untouched(paths: Sequence[Location]) -> NotFound:
-    return NotFound(
-        f"Nothing was undone, because what is still in effect of these changes does not touch {some(paths)}. "
-        "show_diff with summary: true lists the paths that only can take."
-    )
 
 
 def _is_folder(edit: Edit) -> bool:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import takewhile
 from typing import NamedTuple
 
 from fsmcp.adapters.filesystem.errors import Conflict, NotFound
@@ -34,6 +33,7 @@ class Past:
     def __init__(self, history: History, first_id: int) -> None:
         """Nothing will be asked about a change before `first_id`."""
         self.timeline = Timeline(history, first_id)
+        self._history = history
         self._tree = history.tree
 
     def copies(self, path: Location, after: int) -> Iterator[Copy]:
@@ -52,11 +52,15 @@ class Past:
                 path = edit.new + rest
         yield Copy("", path, tails)
 
-    def returned_copies(self, path: Location, after: int) -> Iterator[Copy]:
-        """Where each thing lies now that an undo has since put at this name, perhaps straight from the history."""
+    def returned_copies(self, version: Version, path: Location, after: int) -> Iterator[Copy]:
+        """Where a kept copy may lie now that an undo has moved out of the history, to its own name or another."""
         for event in self.timeline.arrivals(path, after):
             if event.record.is_undo:
                 yield from self.copies(path, event.record.id)
+        for undo in self._history.undos:
+            for edit in self.timeline.edits(undo) if undo.id > after else ():
+                if edit.new and edit.after and not edit.moved and _may_be(edit.after, version):
+                    yield from self.copies(edit.new, undo.id)
 
     def locate(self, copy: Copy) -> tuple[Tree | None, Location]:
         return (self._tree.kept(copy.kept), ()) if copy.kept else (self._tree, copy.path)
@@ -76,7 +80,7 @@ class Past:
         if version.has_whole_digest:
             yield Copy("", path)
         yield from self.copies(path, after)
-        yield from self.returned_copies(path, after)
+        yield from self.returned_copies(version, path, after)
 
     def _open_as(self, version: Version, copy: Copy) -> File | None:
         tree, location = self.locate(copy)
@@ -133,13 +137,16 @@ class Past:
 
     def file_before(self, path: Location, record: Record) -> File:
         """The file that had this name just before the change, or if none had, the one that was then moved to it."""
-        path = self._name_before(path, record)
         name = path
+        if self.newcomer(path, record.id - 1):
+            path = self._former_name(path, record)
         for event in self.timeline.events(path, record.id - 1):
             if not (event.edit.moved and event.edit.new and event.rest):
                 return self._file_at(event, path, name, record)
+            # A folder above it was moved. The file was in it, unless it came with that change or a later one.
             path = event.edit.new + event.rest
-            if self.newcomer(path, event.record.id):
+            arrival = next(self.timeline.arrivals(path, event.record.id - 1), event)
+            if arrival.edit is not event.edit or self.newcomer(path, event.record.id):
                 raise _no_file(name, record)
         info = self._tree.info(path)
         if info is None or info.kind is not Kind.FILE:
@@ -147,21 +154,17 @@ class Past:
         _refuse_if_newer(name, info.modified_ns, record)
         return self._tree.open(path)
 
-    def _name_before(self, path: Location, record: Record) -> Location:
-        name, arrival = path, self.newcomer(path, record.id - 1)
-        while arrival:
-            if not arrival.edit.old:
-                raise NotFound(
-                    f"{show(path)} did not exist before change {record.id}: change {arrival.record.id} made it."
-                )
-            name, arrival = arrival.edit.old + arrival.rest, self._previous_arrival(arrival, record)
-        return name
-
-    def _previous_arrival(self, arrival: Event, record: Record) -> Event | None:
-        """What, from `record` on, had brought a thing to the place from which `arrival` took it."""
-        arrivals = self.timeline.arrivals((arrival.edit.old or ()) + arrival.rest, record.id - 1)
-        earlier = list(takewhile(lambda event: event.record.id < arrival.record.id, arrivals))
-        return earlier[-1] if earlier else None
+    def _former_name(self, name: Location, record: Record) -> Location:
+        """Traces the latest thing to have this name back to just before the change."""
+        path = name
+        arrivals = list(self.timeline.arrivals(path, record.id - 1))
+        while arrivals:
+            latest, edit, rest = arrivals[-1]
+            if not edit.old:
+                raise NotFound(f"{show(name)} did not exist before change {record.id}: change {latest.id} made it.")
+            path = edit.old + rest
+            arrivals = [event for event in self.timeline.arrivals(path, record.id - 1) if event.record.id < latest.id]
+        return path
 
     def newcomer(self, path: Location, after: int) -> Event | None:
         """The next arrival at this name, if it shows that the name was free."""
@@ -192,6 +195,16 @@ class Past:
 def kept_member(folder: Version, path: Location) -> str:
     """The reference to something inside a kept folder. Empty if the folder is not kept."""
     return "/".join((folder.kept, *path)) if folder.kept else ""
+
+
+def identities_differ(one: str, other: str) -> bool:
+    """Those from before and after a backup was restored cannot be compared."""
+    return bool(one and other) and one != other and one.partition(":")[0] == other.partition(":")[0]
+
+
+def _may_be(one: Version, other: Version) -> bool:
+    is_alike = one.kind is other.kind and one.size == other.size
+    return is_alike and not identities_differ(one.identity, other.identity)
 
 
 def _no_file(path: Location, record: Record) -> NotFound:

@@ -73,7 +73,7 @@ class Restorer:
     def _references(self, version: Version, source: Location, change: int) -> Iterator[str]:
         if version.kept:
             yield version.kept
-        for copy in self._past.returned_copies(source, change):
+        for copy in self._past.returned_copies(version, source, change):
             if copy.kept and not copy.tails:
                 yield copy.kept
 

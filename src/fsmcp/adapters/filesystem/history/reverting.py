@@ -35,10 +35,12 @@ class Reverter:
         self._lineage = Lineage(history, past.timeline, tree, {record.id for record in records})
         self._change = 0
         self._is_strict = False
-        self._collisions: dict[Location, tuple[str, int]] = {}
         self._merged: dict[Node, None] = {}
         self.restorer = Restorer(tree, past, force=force)
         self.present_name: Callable[[Location], Location] = lambda path: path
+        """Where an edit's path lies now, if the undo leaves some moves of folders in effect."""
+        self.collisions: dict[Location, tuple[str, int]] = {}
+        """What has happened there, and since which change."""
         self.displaced: dict[Location, None] = {}
         """Later work that force has put aside."""
         self.missing: dict[Location, None] = {}
@@ -54,8 +56,8 @@ class Reverter:
     def revert(self, change: int, edits: list[Edit], *, is_strict: bool = False) -> None:
         """First all that the change put in place is taken out, deepest first. Then what it took out is put back."""
         self._change, self._is_strict = change, is_strict
-        if self._collisions:
-            edits = [edit for edit in edits if self._collisions.keys().isdisjoint(map(self.present_name, edit.paths))]
+        if self.collisions:
+            edits = [edit for edit in edits if self.collisions.keys().isdisjoint(map(self.present_name, edit.paths))]
         returning: list[tuple[Location, Edit, Node | Version]] = []
         for edit in sorted(edits, key=lambda edit: -len(edit.path)):
             thing = self._take_out(edit, edit.after) if edit.after and edit.new else edit.before
@@ -65,14 +67,14 @@ class Reverter:
             self._put_back(path, edit, thing)
 
     def raise_collisions(self) -> None:
-        if not self._collisions:
+        if not self.collisions:
             return
         sentences = []
-        for path, (what, change) in list(self._collisions.items())[:MAX_NAMED]:
+        for path, (what, change) in list(self.collisions.items())[:MAX_NAMED]:
             writer = self._lineage.last_writer(path, change)
             sentences.append(f"{show(path)} {what} since change {change}{f', by change {writer}' if writer else ''}.")
-        if len(self._collisions) > MAX_NAMED:
-            sentences.append(f"There are {len(self._collisions) - MAX_NAMED:,} more.")
+        if len(self.collisions) > MAX_NAMED:
+            sentences.append(f"There are {len(self.collisions) - MAX_NAMED:,} more.")
         raise Conflict(
             f"Nothing was undone, because it would lose later work. {' '.join(sentences)} Undo the later changes "
             "first, or name the other paths in only, or pass force: true, which keeps that work in the history."
@@ -81,7 +83,7 @@ class Reverter:
     def _may_override(self, path: Location, what: str) -> bool:
         """Notes a collision, and returns whether to go on in spite of it."""
         if not self._force:
-            self._collisions.setdefault(path, (what, self._change))
+            self.collisions.setdefault(path, (what, self._change))
         elif self._tree.node(path):
             self.displaced[path] = None
         return self._force

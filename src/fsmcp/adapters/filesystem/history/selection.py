@@ -37,16 +37,27 @@ def to_revert(history: History, records: list[Record]) -> list[Record]:
     return with_partial_undos(history, list(chosen.values()))
 
 
-def with_undone(history: History, records: list[Record], chosen: list[Record]) -> list[Record]:
-    """Adds the span's undone changes and their undos, if it has any.
+def undone_pairs(history: History, records: list[Record], chosen: list[Record]) -> list[Record]:
+    """The span's undone changes and their undos, which `to_revert` leaves out.
 
-    Such a pair need not cancel out: the undo may have been forced over other changes, or had to leave a folder.
+    They need not cancel out exactly: an undo may have been forced over other changes, or had to leave a folder.
     """
     ids = {record.id for record in chosen}
     if all(record.is_undo or record.id in ids for record in records):
-        return chosen
-    everything = {record.id: record for record in (*records, *_own_undos(history, records), *chosen)}
-    return _newest_first(list(everything.values()))
+        return []
+    others = {record.id: record for record in (*records, *_own_undos(history, records)) if record.id not in ids}
+    return list(others.values())
+
+
+def through_redo(history: History, records: list[Record]) -> list[Record] | None:
+    """The same, with a redo in place of the changes that it brought back. None if no redo is of only these."""
+    ids = {record.id for record in records}
+    targets = {undo.id: undo.undoes for undo in history.undos}
+    for redo in history.undos:
+        brought_back = set(targets.get(redo.undoes[0], ())) if len(redo.undoes) == 1 else set()
+        if brought_back and brought_back <= ids and redo.id not in history.undone_by:
+            return _newest_first([redo, *(record for record in records if record.id not in brought_back)])
+    return None
 
 
 def _own_undos(history: History, records: list[Record]) -> list[Record]:

@@ -9,12 +9,12 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from fsmcp.adapters.filesystem import review
-from fsmcp.adapters.filesystem.errors import Conflict, FileError, NotFound
+from fsmcp.adapters.filesystem.errors import Conflict, FileError
 from fsmcp.adapters.filesystem.history import net, selection
 from fsmcp.adapters.filesystem.history.preview import preview
 from fsmcp.adapters.filesystem.history.record import Record
 from fsmcp.adapters.filesystem.history.recorder import Outcome
-from fsmcp.adapters.filesystem.history.undo import Undo
+from fsmcp.adapters.filesystem.history.undo import Undo, plan_undo
 from fsmcp.adapters.filesystem.names import Location, counted, show, shown, some
 from fsmcp.adapters.filesystem.store.transaction import Transaction
 from fsmcp.adapters.filesystem.tools.common import (
@@ -215,11 +215,16 @@ def undo_change(workspace: Workspace, args: UndoChange) -> Content:
         transaction.exclude("/".join(("undo", *workspace.own_tree.root)))
         only = [workspace.former_locations(path)[0] for path in args.only]
         choice = _choose_span(workspace, args) if args.run or args.since else _choose_one(workspace, args, only)
-        undo = _plan_undo(workspace, transaction, choice, only, force=args.force)
+        workspace.recorder.room.spare_from = min(record.id for record in choice.records + choice.undone)
+        if only:
+            undo = Undo(workspace.history, transaction, choice.records, force=args.force)
+            undo.plan_only(only)
+        else:
+            undo = plan_undo(workspace.history, transaction, choice.records, choice.undone, args.force)
         what = f"{some(only)} in {choice.name}" if only else choice.name
         summary = f"{'Would revert' if args.dry_run else 'Reverted'} {what}."
         notes = choice.notes + _notes(undo, dry_run=args.dry_run)
-        outcome = Outcome(summary, "", notes, undo.records if only else choice.records, not undo.is_whole)
+        outcome = Outcome(summary, "", notes, undo.records, not undo.is_whole)
         if args.dry_run:
             found = review.describe(workspace, preview(transaction), advice="For the rest, name some paths in only.")
             outcome.detail, outcome.notes = f"That is: {found.totals}.\n{found.text}", found.notes + notes
@@ -232,7 +237,7 @@ class _Choice(NamedTuple):
     """The changes to revert, newest first."""
 
     records: list[Record]
-    with_undone: list[Record]
+    undone: list[Record]
     name: str
     notes: list[str]
 
@@ -248,7 +253,7 @@ def _choose_one(workspace: Workspace, args: UndoChange, only: list[Location]) ->
     else:
         record = selection.latest(history, workspace.call.run, only or [()])
     records = selection.with_partial_undos(history, [record])
-    return _Choice(records, records, f"{record.tool} of {_paths(workspace, record)} (id {record.id})", [])
+    return _Choice(records, [], f"{record.tool} of {_paths(workspace, record)} (id {record.id})", [])
 
 
 def _choose_span(workspace: Workspace, args: UndoChange) -> _Choice:
@@ -266,33 +271,7 @@ def _choose_span(workspace: Workspace, args: UndoChange) -> _Choice:
         raise Conflict(f"All changes {label} are already undone. Undo an undo by its id to have them back.")
     notes = ["Earlier changes of these are no longer kept, and stay as they are."] if is_cut else []
     name = f"{counted(len(chosen), 'change')} {label}"
-    return _Choice(chosen, selection.with_undone(history, records, chosen), name, notes)
-
-
-def _plan_undo(
-    workspace: Workspace, transaction: Transaction, choice: _Choice, only: list[Location], *, force: bool
-) -> Undo:
-    workspace.recorder.room.spare_from = choice.with_undone[-1].id
-    undone = {record.id for record in choice.with_undone} - {record.id for record in choice.records}
-    if undone and not only:
-        # Going back through every step is exact. Where later work prevents it, what is undone is passed over.
-        undo = Undo(workspace.history, transaction, choice.with_undone, force=False)
-        try:
-            undo.plan(exactly=undone)
-            return undo
-        except (Conflict, NotFound):
-            transaction.restart()
-    undo = Undo(workspace.history, transaction, choice.records, force=force)
-    if only:
-        undo.plan_only(only)
-    else:
-        undo.plan()
-    if transaction.is_empty and undo.reverter.spared:
-        raise Conflict(
-            f"Nothing was undone: {some([*undo.reverter.spared])} holds later work. Undo the later changes first "
-            "(see list_changes), or undo the change that made the folder by its id, with force: true."
-        )
-    return undo
+    return _Choice(chosen, selection.undone_pairs(history, records, chosen), name, notes)
 
 
 def _notes(undo: Undo, *, dry_run: bool) -> list[str]:
@@ -305,4 +284,8 @@ def _notes(undo: Undo, *, dry_run: bool) -> list[str]:
         "Later edits to other lines are kept in {}.": reverter.merged,
         "Left in place, since they hold later work: {}.": [*reverter.spared],
     }
-    return [sentence.format(some(paths, MAX_PATHS_SHOWN)) for sentence, paths in sentences.items() if paths]
+    notes = [sentence.format(some(paths, MAX_PATHS_SHOWN)) for sentence, paths in sentences.items() if paths]
+    if undo.staying:
+        ids = _ids([record.id for record in undo.staying])
+        notes.append(f"Left in effect, since they undid later work that was in the way: {ids}.")
+    return notes
