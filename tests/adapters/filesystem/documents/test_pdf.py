@@ -100,3 +100,28 @@ def test_a_line_through_text_strikes_it_and_other_lines_do_not(read):
     strike, underline, rule = b" 85.3 703 13.4 0.6 re f", b" 98.7 698 13.4 0.6 re f", b" 20 683 500 0.6 re f"
     drawing = placed((72, 700, "In 3090 days"), (72, 680, "Signed")) + strike + underline + rule
     assert read("a.pdf", documents.pdf(drawing))[1:] == ["In ~~30~~90 days", "Signed"]
+
+
+def test_a_line_over_the_middle_of_a_word_is_no_strike(read):
+    drawing = placed((72, 700, "aaaaaa")) + b" 85.3 703 13.4 0.6 re f"
+    assert read("a.pdf", documents.pdf(drawing))[1:] == ["aaaaaa"]
+
+
+def with_letters(names, *lines):
+    """A PDF whose font gives each letter in `names` as other text."""
+    pairs = b" ".join(b"<%x> <%b>" % (ord(old), new.encode("utf-16-be").hex().encode()) for old, new in names.items())
+    table = b"1 begincodespacerange <00> <ff> endcodespacerange %d beginbfchar %b endbfchar" % (len(names), pairs)
+    font = b"/ToUnicode 9 0 R >>\nendobj\n9 0 obj\n<< /Length %d >>\nstream\n%b\nendstream" % (len(table), table)
+    # PDFium finds the objects again, though they have moved.
+    return documents.pdf(lines).replace(b"/Encoding /WinAnsiEncoding >>", font)
+
+
+def test_one_shape_that_is_named_as_two_letters_reads_as_it_is_shown(read):
+    *lines, note = read("a.pdf", with_letters({"x": "𝑥𝑥", "y": "𝑦"}, "x = yy"))[1:]
+    assert lines == ["𝑥 = 𝑦𝑦"]
+    assert "has equations" in note
+    assert read("a.pdf", with_letters({"a": "م", "b": "لا", "c": "س"}, "abc"))[1:] == ["سلام"]
+
+
+def test_a_font_that_names_the_arabic_stretching_stroke_as_a_letter_is_told(read):
+    assert "may be wrong" in read("a.pdf", with_letters({"a": "م", "b": "و"}, "abbba abbba abbbba"))[-1]

@@ -135,3 +135,10 @@ def test_a_conversion_that_runs_out_of_time_says_so_and_is_not_final():
     converted = convert_here(io.BytesIO(long_workbook(9, "w")), "XLSX", Output(Allowance(deadline=0)))
     assert converted.text.splitlines()[1] == b"[Not read: the rest of this sheet, because time ran out]"
     assert not converted.final
+
+
+def test_an_old_workbook_whose_formulas_were_never_calculated_says_so(read, resave):
+    content = resave("sum.xlsx", built(lambda book, sheet: sheet.write_formula(0, 0, "=12345+1", None, 12346)), "xls")
+    assert read("a.xls", content)[1:] == ["Row 1 | 12346 |"]
+    blank = content.replace(struct.pack("<d", 12346), b"\3\0\0\0\0\0\xff\xff")
+    assert read("a.xls", blank)[1:] == ["[Not read: 1 formula with no saved value, perhaps never calculated]"]

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from dataclasses import astuple, dataclass
 from typing import Literal, Self
 
-VERSION = 2
+VERSION = 3
 """Raise it whenever the same file would convert differently, as after an upgrade of a library."""
 
 SectionKind = Literal["page", "sheet", "slide"]
@@ -50,6 +50,11 @@ class Converted:
     """False if time ran out. Another try may give more, so it must not be stored."""
     pages: int = 0
     """How many pages or slides the whole document has."""
+
+    @property
+    def cut_sections(self) -> list[Section]:
+        """Those of which converting them alone may give more. A first one with text had every limit to itself."""
+        return [section for section in self.sections[1 if self.text else 0 :] if section.cut]
 
     def section_at(self, line: int) -> Section | None:
         index = bisect_right(self.sections, line, key=lambda section: section.line)

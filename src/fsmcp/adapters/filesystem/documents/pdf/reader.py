@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _PICTURE, _SCAN = 0.05, 0.4
 # A scan may carry this much real text, such as a stamp or a page number.
 _STAMP_CHARACTERS = 200
+# No Arabic word has a letter three times running. A font that names the stretching stroke as a letter gives many.
+_STRETCHED = re.compile("([\u0621-\u063a\u0641-\u064a])\\1\\1+")
 
 
 @contextmanager
@@ -98,7 +100,9 @@ def _page(document: Any, number: int) -> tuple[list[str], str]:
         if garbled > max(0.6 * length, _STAMP_CHARACTERS / 4):
             return page_lines([], annotations.fields) + annotations.lines, "text whose font does not name its letters"
         lines = page_lines(pieces, annotations.fields) + annotations.lines
-        if garbled or any("\ufffd" in piece.text for piece in pieces):
+        if any(map(text.is_equation, pieces)):
+            lines.append("[This page has equations, whose layout the text may not keep. read_media_file shows it.]")
+        if garbled or any("\ufffd" in piece.text for piece in pieces) or len(_STRETCHED.findall(" ".join(lines))) > 2:
             lines.append(unread("some signs that their font does not name. They are given as \ufffd, or may be wrong"))
         is_drawn = not pieces and pdfium.FPDFPage_CountObjects(page) > 0
         if is_drawn or (sum(shares) > _SCAN and length < _STAMP_CHARACTERS and not has_text_layer):

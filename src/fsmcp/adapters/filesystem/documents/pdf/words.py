@@ -19,6 +19,7 @@ Box = tuple[float, float, float, float]
 
 # PDFium puts \x02 for a hyphen that ends a line, and no line break after it.
 _WORD = re.compile(r"([^ \t\r\n\xa0\x02]+\x02?|\x02)|\n")
+_PLAIN = re.compile(r"[A-Za-z,.;:()'-]+")
 _DIGITS = re.compile(r"\d+")
 _COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328"
 _ACCENTS = dict(zip("`´ˆ˜¯˘˙¨˚˝ˇ¸˛", _COMBINING, strict=True))
@@ -27,6 +28,11 @@ _ACCENT = re.compile(f"[{''.join(_ACCENTS)}]")
 _STRIKE_HEIGHT = (0.33, 0.6)
 _PRIVATE = re.compile("[\uf020-\uf0ff]")
 _NO_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ue000-\uf8ff\ufdd0-\ufdef\ufffe\uffff]")
+# Word names each letter of an equation twice, and PDFium gives the two letters of an Arabic ligature backwards.
+_DOUBLED = re.compile("([\u210e\U0001d400-\U0001d7ff]|\ud835.)\\1")
+_LAM_ALEF = re.compile("[\u0622\u0623\u0625\u0627]\u0644")
+_MATH_SIGN = re.compile("[∑∏∫√\U0001d400-\U0001d7ff]")
+_MATH_FONT = re.compile("CMMI|CMEX|MTMI|Math")
 _LIGATURES = str.maketrans(
     {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "ﬆ": "st", "\xad": "-", "\x02": "-"}
 )
@@ -95,12 +101,19 @@ class PageText:
             for rule in rules[bisect_left(rules, lowest, key=_middle) : bisect_left(rules, highest, key=_middle)]:
                 if rule[0] < piece.left - piece.height / 2 or rule[2] > piece.right + piece.height / 2:
                     continue
+                crossed = []
                 for index in range(piece.index, following.index if following else len(self.characters)):
                     left, bottom, right, top = self._box(index)
                     is_level = top > bottom and 0.3 < (_middle(rule) - bottom) / (top - bottom) < 0.65
                     if is_level and rule[0] < (left + right) / 2 < rule[2]:
-                        struck.add(index)
+                        crossed.append(index)
+                if crossed and not self._is_inside_word(crossed[0], crossed[-1] + 1):
+                    struck.update(crossed)
         return struck
+
+    def _is_inside_word(self, start: int, end: int) -> bool:
+        """A line over only the middle of a word belongs to some drawing."""
+        return start > 0 and end < len(self.characters) and self.characters[start - 1 : end + 1].isalpha()
 
     def _pieces(self) -> list[Piece]:
         pieces: list[Piece] = []
@@ -113,8 +126,15 @@ class PageText:
             start, end = match.span()
             first = self._box(start)
             final = self._box(end - 1) if end - start > 1 else first
-            is_plain = word.isascii() and word.isalpha() and len(word) > 2 and not self._struck
+            is_plain = not self._struck and _PLAIN.fullmatch(word) and (len(word) > 2 or self._is_named(start, end))
             text = word if is_plain else self._spelled(word, start, first)
+            if is_plain and not has_broken and first[1] == last[1] and first[3] == last[3] and start > last_end:
+                # Most words simply go on where the last one ended, which needs none of the sums below.
+                piece = pieces[-1]
+                if 0 <= first[0] - piece.right < first[3] - first[1] and first[2] <= final[2] and first[0] <= final[0]:
+                    piece.text += " " + word
+                    piece.right, last_end, last = final[2], end, final
+                    continue
             left, right = min(first[0], final[0]), max(first[2], final[2])
             height = max(first[3] - first[1], last[3] - last[1])
             gap = max(left - pieces[-1].right, pieces[-1].left - right) if pieces else math.inf
@@ -143,6 +163,11 @@ class PageText:
         """The font does not say which characters its shapes are."""
         return self._is_raw_code(piece.index)
 
+    def is_equation(self, piece: Piece) -> bool:
+        if "=" in piece.text and _MATH_FONT.search(self._font(piece.index)):
+            return True
+        return not piece.text.isascii() and bool(_MATH_SIGN.search(piece.text))
+
     def is_unpainted(self, piece: Piece) -> bool:
         drawn = pdfium.FPDFText_GetTextObject(self._raw, piece.index)
         return bool(drawn) and pdfium.FPDFTextObj_GetTextRenderMode(drawn) == pdfium.FPDF_TEXTRENDERMODE_INVISIBLE
@@ -167,6 +192,8 @@ class PageText:
                 if _PRIVATE.match(character) or self._is_raw_code(start + offset):
                     font = self._font(start + offset)
                     characters[offset] = as_shown(character, font) if symbol_font(font) else character
+        if not word.isascii():
+            self._mend_shapes(characters, word, start)
         for accent in _ACCENT.finditer(word):
             self._join_accent(characters, accent.start(), start)
         for digits in _DIGITS.finditer(word):
@@ -179,6 +206,20 @@ class PageText:
                 characters[offset] = marked(characters[offset], [Mark.STRUCK])
         return "".join(characters)
 
+    def _mend_shapes(self, characters: list[str], word: str, start: int) -> None:
+        """Where one shape on the page stands for two characters."""
+        for match in _DOUBLED.finditer(word):
+            if self._origin(start + match.start()) == self._origin(start + match.end(1)):
+                characters[match.end(1) : match.end()] = [""] * len(match[1])
+        for match in _LAM_ALEF.finditer(word):
+            if self._origin(start + match.start()) == self._origin(start + match.start() + 1):
+                characters[match.start() : match.end()] = reversed(match[0])
+
+    def _origin(self, index: int) -> tuple[float, float]:
+        x, y = ctypes.c_double(), ctypes.c_double()
+        pdfium.FPDFText_GetCharOrigin(self._raw, index, x, y)
+        return x.value, y.value
+
     def _join_accent(self, characters: list[str], offset: int, start: int) -> None:
         """TeX and some typesetters draw an accent by itself, before or after the letter that it stands on."""
         left, _, right, _ = self._box(start + offset)
@@ -189,6 +230,9 @@ class PageText:
                     letter = characters[other].replace("ı", "i") + _ACCENTS.get(characters[offset], "")
                     characters[other], characters[offset] = unicodedata.normalize("NFC", letter), ""
                     return
+
+    def _is_named(self, start: int, end: int) -> bool:
+        return not (self._is_raw_code(start) or (end - start > 1 and self._is_raw_code(start + 1)))
 
     def _is_raw_code(self, index: int) -> bool:
         return bool(pdfium.FPDFText_HasUnicodeMapError(self._raw, index) == 1)

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -12,10 +13,12 @@ from fsmcp.adapters.filesystem.documents.output import ENCRYPTED, Output, one_li
 from fsmcp.adapters.filesystem.documents.sheets.numbers import BUILT_IN, displayed
 from fsmcp.adapters.filesystem.documents.sheets.writer import Row, Sheet, cell_name, comment_line, write_sheets
 from fsmcp.adapters.filesystem.errors import FileError
+from fsmcp.adapters.filesystem.names import counted
 from fsmcp.adapters.filesystem.text.media import OLE_MAGIC
 
 _BEGIN, _OBJECT, _SHAPE_TEXT, _CONTINUED = 0x809, 0x5D, 0x1B6, 0x3C
 _COMMENT = 0x19
+_FORMULA, _EMPTY_RESULT = 0x6, b"\3\0\0\0\0\0\xff\xff"
 _UNREAD_SHAPES = {5: "a chart", 8: "a picture", 11: "the state of a check box", 12: "the state of an option button"}
 
 
@@ -40,11 +43,15 @@ def _objects(data: bytes) -> list[list[str]]:
         stream = container.openstream("Workbook").read() if container.exists("Workbook") else b""
     sheets: list[list[str]] = []
     position = shape = letters = 0
+    formulas, has_results = Counter[int](), False
     while position + 4 <= len(stream):
         kind, size = struct.unpack_from("<HH", stream, position)
         start, position = position + 4, position + 4 + size
         if kind == _BEGIN and stream[start + 2 : start + 3] == b"\x10":
             sheets.append([])
+        elif kind == _FORMULA and sheets:
+            formulas[len(sheets) - 1] += 1
+            has_results |= stream[start + 6 : start + 14] != _EMPTY_RESULT
         elif kind == _OBJECT and sheets and size > 5:
             shape = stream[start + 4]
             if shape in _UNREAD_SHAPES:
@@ -57,6 +64,9 @@ def _objects(data: bytes) -> list[list[str]]:
             text = stream[start + 1 : position].decode("utf-16-le" if stream[start] & 1 else "latin-1", "replace")
             sheets[-1][-1] += one_line(text[:letters])
             letters -= len(text)
+    # A program that does not calculate saves every result as empty text.
+    for index, count in () if has_results else formulas.items():
+        sheets[index].append(unread(f"{counted(count, 'formula')} with no saved value, perhaps never calculated"))
     return sheets
 
 
