@@ -11,7 +11,8 @@ MAIL = "Subject: Terms\nContent-Transfer-Encoding: base64\n\nUGF5IGluIE1heQ==\n"
 
 
 @pytest.mark.parametrize(
-    ("pages", "numbers"), [(2, [2]), ("2-3", [2, 3]), ("4-", [4, 5]), ("1, 4 - 5", [1, 4, 5]), ("5-9", [5])]
+    ("pages", "numbers"),
+    [(2, [2]), ([1, 3], [1, 3]), ("2-3", [2, 3]), ("4-", [4, 5]), ("1, 4 - 5", [1, 4, 5]), ("5-9", [5])],
 )
 def test_some_pages_are_read(read, pages, numbers):
     expected = [line for number in numbers for line in (f"--- Page {number} of 5 ---", f"Text {number}")]

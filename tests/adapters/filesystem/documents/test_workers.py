@@ -51,3 +51,19 @@ def test_a_conversion_that_ran_out_of_time_is_tried_again(tmp_path):
             assert b"Second" in service.convert(second).text
     finally:
         service.workers.stop_idle(0)
+
+
+def test_a_document_that_is_too_slow_as_a_whole_is_searched_by_its_parts(tmp_path, monkeypatch):
+    make_files(tmp_path, {"a.pdf": documents.pdf(["First"], ["Second"])})
+    service = Documents(Cache())
+    try:
+        with documents.opened(tmp_path / "a.pdf", "PDF") as file:
+            with monkeypatch.context() as patch:
+                patch.setattr("fsmcp.adapters.filesystem.documents.service.WORKING_SHARE", 0)
+                outline = service.searchable(file, file.file.job)
+            assert [section.label for section in outline.cut_sections] == ["page 1", "page 2"]
+            assert service.cached(file) == outline
+            assert b"Second" in service.convert(file).text
+            assert service.cached(file).cut_sections == []
+    finally:
+        service.workers.stop_idle(0)

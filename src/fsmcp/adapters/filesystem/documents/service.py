@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from typing import NamedTuple
 
 from fsmcp.adapters.filesystem.documents import worker
@@ -15,6 +16,8 @@ from fsmcp.adapters.filesystem.store.api import File, Job
 from fsmcp.adapters.filesystem.store.versions import file_digest
 
 CONVERSION_SECONDS = 45
+WORKING_SHARE = 0.8
+"""The worker stops by itself in good time, so that what it has read is not lost."""
 WORKERS = 2
 
 
@@ -66,8 +69,27 @@ class Documents:
         self.version = f"{VERSION}-{self._ocr[1] or 'no-ocr'}"
         """A stored result or refusal holds only for the same bytes, format and version."""
 
+    def searchable(self, document: Document, job: Job) -> Converted:
+        """The whole document. If that takes too long, only its sections, each marked as cut and with no text.
+
+        Those can be converted and kept one by one, so that repeated searches get through a long scan.
+        """
+        converted = self.cached(document)
+        if converted:
+            return converted
+        key = self._key(document, WHOLE)
+        converted = self.convert(document, job=job)
+        if converted.final or len(converted.sections) < 2 or key != self._key(document, WHOLE):
+            return converted
+        sections = tuple(replace(section, start=0, end=0, cut=True) for section in converted.sections)
+        outline = Converted(converted.form, b"", sections)
+        self.cache.put(_outline_key(key), outline.to_bytes())
+        return outline
+
     def cached(self, document: Document) -> Converted | None:
-        answer = self.cache.get(self._key(document, WHOLE), document.file.job)
+        """What `searchable` would give, if that needs no converting."""
+        key, job = self._key(document, WHOLE), document.file.job
+        answer = self.cache.get(key, job) or self.cache.get(_outline_key(key), job)
         return Converted.from_bytes(_accepted(answer, document.subject)) if answer else None
 
     def convert(self, document: Document, part: Part = WHOLE, job: Job | None = None) -> Converted:
@@ -77,8 +99,7 @@ class Documents:
         answer = self.cache.get(key, job)
         if answer:
             return Converted.from_bytes(_accepted(answer, document.subject))
-        # The worker stops by itself in good time, so that what it has read is not lost.
-        request = {"task": "text", "form": document.form, "seconds": self._seconds * 0.8, "ocr": self._ocr}
+        request = {"task": "text", "form": document.form, "seconds": self._seconds * WORKING_SHARE, "ocr": self._ocr}
         pages = None if part.pages is None else (part.pages.start, part.pages.stop)
         changed_ns = os.fstat(file.descriptor).st_ctime_ns
         answer = self._ask(file, job, document.subject, **request, pages=pages, sheet=part.sheet, rows=part.rows)
@@ -114,6 +135,10 @@ class Documents:
         except WorkerDied as death:
             cause = "the converter was stopped. Try again" if death.was_killed else worker.TOO_COMPLEX
             raise ConversionFailed(f"{subject}: {cause}.") from None
+
+
+def _outline_key(key: Key) -> Key:
+    return key._replace(recipe=f"{key.recipe} outline")
 
 
 def _accepted(answer: bytes, subject: str) -> bytes:

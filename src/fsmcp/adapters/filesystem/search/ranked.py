@@ -19,6 +19,7 @@ from fsmcp.adapters.filesystem.search.shards import Member, Shard
 from fsmcp.adapters.filesystem.search.texts import PLAIN, Source, Text, Texts
 from fsmcp.adapters.filesystem.text.query import MAX_QUERY_LENGTH
 from fsmcp.adapters.filesystem.text.words import Word, words
+from fsmcp.wrapper import Stopped
 
 MAX_WORDS = 200
 USUAL_SHARD_FILES, MAX_SHARD_FILES = 64, 256
@@ -127,7 +128,10 @@ class RankedSearch:
         """The index holds no text, so each passage is taken from its file."""
         texts: dict[Hit, str] = {}
         for file in dict.fromkeys(hit.file for hit in hits):
-            texts.update(self._passages(file, [hit for hit in hits if hit.file == file]))
+            try:
+                texts.update(self._passages(file, [hit for hit in hits if hit.file == file]))
+            except Stopped:
+                self._notes[f"Time ran out before {show(self._files[file][0])} could be shown. Search again."] = None
         shown: list[str] = []
         room = int(self._workspace.settings.max_read_bytes)
         for text in filter(None, map(texts.get, hits)):
@@ -147,8 +151,10 @@ class RankedSearch:
                 for text in self.texts.read(source) if _digest(source) == digest else ():
                     section = text.alone.number if text.alone else 0
                     data = utf8(text.reader) if section in wanted else b""
-                    yield from ((hit, self._passage(text, data, hit)) for hit in hits if hit.section == section)
-                    wanted.discard(section)
+                    here = [hit for hit in hits if hit.section == section]
+                    if all(hit.passage.end <= len(data) for hit in here):
+                        yield from ((hit, self._passage(text, data, hit)) for hit in here)
+                        wanted.discard(section)
                     if not wanted:
                         return
         self._notes[f"{show(location)} fits too, but changed or failed during the search. Search again."] = None

@@ -157,7 +157,7 @@ class Texts:
             source.failure = str(error)
             source.is_final = isinstance(error, Unreadable)
 
-    def read_alone(self, source: Source, section: Section) -> Text:
+    def _read_alone(self, source: Source, section: Section) -> Text:
         number = section.number
         part = Part(sheet=section.name) if section.kind == "sheet" else Part(pages=range(number, number + 1))
         converted = self._documents.convert(self._document(source), part, self.job)
@@ -210,21 +210,20 @@ class Texts:
             return None
 
     def _convert_ahead(self, document: Document, job: _Stint) -> Converted | None:
-        converted = self._documents.convert(document, job=job)
+        converted = self._documents.searchable(document, job)
         # A large text waits in the cache, not in memory.
         return None if converted.final and len(converted.text) > MAX_WAITING_BYTES else converted
 
     def _converted_texts(self, source: Source) -> Iterator[Text]:
         whole = source.ahead.result() if isinstance(source.ahead, Future) else source.ahead
-        whole = whole or self._documents.convert(self._document(source), job=self.job)
+        whole = whole or self._documents.searchable(self._document(source), self.job)
         source.is_final = whole.final
-        # The first section had every limit to itself already.
-        again = [section for section in whole.sections[1:] if section.cut and whole.final]
+        again = whole.cut_sections
         yield Text(self._reader(source, _without(whole.text, again)), whole)
         redone = {section.number for section in again}
         unread = [section for section in whole.sections if section.unread and section.number not in redone]
         for section in again:
-            text = self.read_alone(source, section)
+            text = self._read_alone(source, section)
             if text.converted and text.converted.unread:
                 unread.append(section)
                 source.is_final &= text.converted.final

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-from fsmcp.adapters.filesystem.text.words import UNSPACED
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+"""Scripts that put no space between words, or none before a word's endings."""
 
 MAX_PHRASE_LENGTH = 500
 """A longer query was copied, not typed, and its pattern would be too large."""

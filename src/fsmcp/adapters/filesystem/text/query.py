@@ -24,7 +24,9 @@ BYTES_PER_NEEDLE = 4096
 _WHOLE_WORD = rb"(?:^|[^\pL\pN\pM_])(%b)(?:$|[^\pL\pN\pM_])"
 _TEMPLATE_PART = re.compile(rb"\\g<(\w+)>|\\(\d\d?)|\$\{(\w+)\}|\$(\d\d?)|\\([nrt\\$])")
 _MEANS_ANY_CHARACTER = re.compile(r"(?<!\\)\(\?[imU]*s|\[\\s\\S\]|\[\\S\\s\]")
-_LOOKS_LIKE_REGEX = re.compile(r"\S\|\S|\.[*+?]|\\[bdswDSW.(\[]|^\^|\$$|\[\^?\w-\w|\(\?|[])][*+?]|\{\d+,?\d*\}|\w\?\w")
+_LOOKS_LIKE_REGEX = re.compile(
+    r"\S ?\| ?\S|\.[*+?]|\\[bdswDSW.(\[]|^\^|\$$|\[\^?\w-\w|\(\?|[])][*+?]|\{\d+,?\d*\}|\w\?\w"
+)
 _ESCAPES = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"\\": b"\\", b"$": b"$"}
 
 

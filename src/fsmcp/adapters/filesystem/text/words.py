@@ -7,8 +7,7 @@ from itertools import groupby, takewhile
 
 import Stemmer
 
-UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
-"""Scripts that put no space between words, or none before a word's endings."""
+from fsmcp.adapters.filesystem.text.phrases import UNSPACED
 
 OTHER_FORM, LIKELY_FORM = 0.9, 0.6
 """What another form counts for, beside the word as it was typed."""

@@ -52,7 +52,7 @@ def open_text(workspace: Workspace, file: File, location: Location, wanted: Want
         is_short = form in WORKBOOKS and wanted.last_line is not None and wanted.last_line <= FIRST_ROWS
         part = Part(sheet=wanted.sheet or None, rows=FIRST_ROWS if is_short else None)
         converted = workspace.services.documents.convert(document, part)
-        text, notes = converted.text, [] if is_short else _how_to_go_on(converted.sections)
+        text, notes = converted.text, [] if is_short else _how_to_go_on(converted.cut_sections)
     if wanted.pages or wanted.sheet:
         notes.append("Lines count from the start of this part, and a search's from the start of the document.")
     if form == "picture":
@@ -75,7 +75,7 @@ def _format(location: Location, head: bytes, wanted: Wanted) -> str | None:
 
 
 def _pages(workspace: Workspace, document: Document, pages: str) -> tuple[bytes, list[str]]:
-    text, sections, notes = b"", list[Section](), list[str]()
+    text, cut, notes = b"", list[Section](), list[str]()
     for numbers in _ranges(pages):
         converted = workspace.services.documents.convert(document, Part(pages=numbers))
         has = f"{document.path} has {counted(converted.pages, PAGED.get(converted.form, 'page'))}"
@@ -84,11 +84,11 @@ def _pages(workspace: Workspace, document: Document, pages: str) -> tuple[bytes,
         if converted.pages + 1 < numbers.stop < NO_END:
             notes = [f"{has}, so the range ends there."]
         text += converted.text
-        sections += converted.sections
+        cut += converted.cut_sections
         workspace.call.reserve(len(text))
-        if len(text) > MAX_JOINED_BYTES and len(sections) > len(converted.sections):
+        if len(text) > MAX_JOINED_BYTES and len(text) > len(converted.text):
             raise TooLarge(f"Those pages of {document.path} hold too much text for one call. Ask for fewer.")
-    return text, notes + _how_to_go_on(sections)
+    return text, notes + _how_to_go_on(cut)
 
 
 def _ranges(pages: str) -> list[range]:
@@ -106,9 +106,7 @@ def _ranges(pages: str) -> list[range]:
     return ranges
 
 
-def _how_to_go_on(sections: Sequence[Section]) -> list[str]:
-    # The first had every limit to itself already.
-    cut = [section for section in sections[1:] if section.cut]
+def _how_to_go_on(cut: Sequence[Section]) -> list[str]:
     if not cut:
         return []
     first = cut[0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Annotated, Any, Self
 
 from mcp_types import AudioContent, BlobResourceContents, EmbeddedResource, ImageContent, TextContent
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from fsmcp.adapters.filesystem.content import ranges
 from fsmcp.adapters.filesystem.content.reader import HEAD_BYTES, TextReader
@@ -36,6 +36,10 @@ QUICK_PATHS = 100
 Count = Annotated[int | None, Field(ge=0), NOT_HUGE]
 
 
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
 class ReadFile(FileArguments):
     path: FilePath
     head: Count = Field(None, description="Only the first N lines.")
@@ -44,7 +48,9 @@ class ReadFile(FileArguments):
     limit: Count = Field(None, description="How many lines from offset.")
     column: int | None = Field(None, ge=1, description="Read one long line, at offset, from this character.")
     line_numbers: bool = Field(False, description="Number the lines.")
-    pages: str | None = Field(None, description="Only these pages or slides, such as '40-45'.")
+    pages: Annotated[str | None, BeforeValidator(_joined)] = Field(
+        None, description="Only these pages or slides, such as '40-45'."
+    )
     sheet: str | None = Field(None, description="Only the sheet of this name.")
     view: View | None = Field(
         None, description="text converts HTML and notebooks too. source gives EML or RTF as saved."

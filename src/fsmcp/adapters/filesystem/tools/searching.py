@@ -11,7 +11,6 @@ from fsmcp.adapters.filesystem.history.recorder import Outcome
 from fsmcp.adapters.filesystem.names import counted, human_size, show
 from fsmcp.adapters.filesystem.search import inventory
 from fsmcp.adapters.filesystem.search.content import ContentSearch
-from fsmcp.adapters.filesystem.search.ranked import RankedSearch
 from fsmcp.adapters.filesystem.search.replace import Replacement
 from fsmcp.adapters.filesystem.search.selection import Selection
 from fsmcp.adapters.filesystem.search.texts import Texts
@@ -185,6 +184,9 @@ class SearchDocuments(FileArguments):
 def search_documents(workspace: Workspace, args: SearchDocuments) -> Content:
     """Find the passages of documents and text files that best fit some words, in any order or form. Ranked, with
     path, line and page. For exact text, use search_content."""
+    # Imported here, so that a server that never ranks does not load SQLite and the stemmers.
+    from fsmcp.adapters.filesystem.search.ranked import RankedSearch
+
     top, _ = workspace.find(args.path)
     search = RankedSearch(Selection(workspace, top, [], args.include, gitignore=True), args.query)
     passages = search.run(args.limit)
