@@ -37,3 +37,6 @@ def configure_logs(level: str, style: str) -> None:
     logging.basicConfig(handlers=[handler], level=max(threshold, logging.WARNING), force=True)
     logging.getLogger("fsmcp").setLevel(threshold)
     logging.captureWarnings(True)
+    # Each change is logged, and no line shows these. See "Optimization" in Python's logging guide.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None

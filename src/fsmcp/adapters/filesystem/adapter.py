@@ -50,7 +50,8 @@ class FilesystemAdapter(Adapter):
         self._may_write = setup.may_write
         self._fault: str | None = None
         documents = Documents(Cache(store.cache_folder, settings.cache_max_bytes))
-        self._services = Services(settings, store, catalog, Retention(catalog, limits), documents)
+        retention = Retention(catalog, limits, documents.cache.clear)
+        self._services = Services(settings, store, catalog, retention, documents)
         self.tools = [replace(tool, run=self._in_workspace(tool.run)) for tool in TOOLS]
         self.routes = FileRoutes(self._services).routes
         self.resources = FileResources(self._in_workspace)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple, Self
 
 from fsmcp.adapters.filesystem import paths
@@ -67,6 +67,9 @@ class Workspace:
             call.will_block()
         self._own: WorkTree | None = None
         self._transaction: Transaction | None = None
+        # Not `cached_property`, which in Python 3.11 would make all calls share one lock.
+        self._history: History | None = None
+        self._recorder: Recorder | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -92,20 +95,23 @@ class Workspace:
     def absolute_path(self) -> str:
         return shown("/" + "/".join(self.own_tree.spellings[0]))
 
-    @cached_property
+    @property
     def history(self) -> History:
-        return History(self.services.catalog, self.services.retention, self.own_tree)
+        self._history = self._history or History(self.services.catalog, self.services.retention, self.own_tree)
+        return self._history
 
     @property
     def reads(self) -> Reads:
         reader = self.call.session or f"{self.call.caller.credential} {self.call.run}"
         return Reads(self.services.store, self.own_tree, reader)
 
-    @cached_property
+    @property
     def recorder(self) -> Recorder:
-        call, services = self.call, self.services
-        author = Author(call.caller.name, call.run, call.tool, call.session, call.request)
-        return Recorder(services.catalog, services.retention, self.own_tree, self.reads, author)
+        if self._recorder is None:
+            call, services = self.call, self.services
+            author = Author(call.caller.name, call.run, call.tool, call.session, call.request)
+            self._recorder = Recorder(services.catalog, services.retention, self.own_tree, self.reads, author)
+        return self._recorder
 
     def choose(self, path: str) -> None:
         boundary = self._own = self._open_boundary()

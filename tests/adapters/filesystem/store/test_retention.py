@@ -1,9 +1,12 @@
 """What the history lets go of, and what it never does."""
 
 import glob
+import random
 import time
 
 from fsmcp.adapters.filesystem.adapter import TIDY_SECONDS
+from tests import documents
+from tests.stress.volumes import small_disk
 from tests.support import Server, change_id, make_files, need, skip_or_fail, wait_until
 
 
@@ -48,6 +51,19 @@ def test_what_lies_beyond_a_share_stays_for_the_least_hours(tmp_path):
         wait_until(lambda: "Pruned" in server.log)
         assert time.time() - (tmp_path / "a").stat().st_mtime >= 8
         assert listed(agent) == []
+
+
+def test_a_full_volume_gives_up_converted_text_before_any_history(tmp_path):
+    rows = [[random.Random(number).randbytes(500).hex()] for number in range(2000)]
+    with small_disk(tmp_path / "image", tmp_path / "base") as disk, Server(disk.path) as server:
+        make_files(disk.path, {"a/book.xlsx": documents.workbook({"Sheet": rows}), "a/video": bytes(2_000_000)})
+        agent = server.session("a")
+        deletion = change_id(agent.call("delete_file", path="video"))
+        agent.call("search_content", query="nothing of the kind")
+        wait_until(lambda: any(path.is_file() for path in disk.path.glob(".fsmcp/cache/**/*")))
+        disk.fill()
+        write(agent, "notes", "x" * 100_000)
+        assert deletion in listed(agent)
 
 
 def test_old_changes_go_with_all_that_they_kept(tmp_path):

@@ -62,7 +62,8 @@ class SteadyClock:
 class Retention:
     """Runs off the callers' path, except where a write is waiting for room."""
 
-    def __init__(self, catalog: Catalog, limits: Limits) -> None:
+    def __init__(self, catalog: Catalog, limits: Limits, clear_cache: Callable[[], bool]) -> None:
+        self._clear_cache = clear_cache
         self.limits = limits
         self.clock = SteadyClock()
         self._catalog = catalog
@@ -97,8 +98,11 @@ class Retention:
     ) -> bool:
         """Frees up to `needed + extra` on the volume of `at`. False if `needed` cannot fit, and then prunes nothing.
 
-        First goes what lies beyond any workspace's share, and then the writer's own history, before `spare_from`.
+        First goes the cache, then what lies beyond any workspace's share, and then the writer's own history, before
+        `spare_from`.
         """
+        if not self.has_room(at, needed + extra) and self._clear_cache():
+            return True
         with self._store.pruning(job):
             (free, _, holder), usual = self._store.space(at), self._store.space(()).holder
             if free >= needed + extra:

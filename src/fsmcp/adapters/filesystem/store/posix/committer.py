@@ -143,7 +143,7 @@ class Committer:
         return True
 
     def _marker(self, token: str, entry: Entry) -> str:
-        return self._volume.own_path(journal.JOURNAL, f"{token}-{entry.id}")
+        return self._volume.own_path(journal.JOURNAL, f"{token}-{self._volume.boot}{entry.id}")
 
     def _abort(self, disk: Disk, entry: Entry, cause: BaseException, later: Callable[[], Release]) -> None:
         finish = partial(self._finish, entry)

@@ -66,7 +66,7 @@ class Contents:
         assert node.version
         is_carried = self.pack.has_room(len(data))
         is_text = b"\0" not in data[:8192] or data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        if is_carried or (keeps and is_text and len(data) <= SPARE_COPY_BYTES):
+        if data and (is_carried or (keeps and is_text and len(data) <= SPARE_COPY_BYTES)):
             with Explained(self.drafts, ()):
                 node.version.kept = self.pack.add(data, is_needed=False)
         # A security label comes back by itself. No other attribute would.

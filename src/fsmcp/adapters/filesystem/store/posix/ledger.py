@@ -82,6 +82,8 @@ class Ledger:
         return {slot: token.hex() for slot, token in enumerate(slots) if token != _NOBODY}
 
     def dead(self, *, current: bool = True) -> dict[int, str]:
+        if not current and os.pread(self._descriptor, TABLE_BYTES, TOKEN_BYTES).strip(b"\0").hex() == self.token:
+            return {}
         others = self.tokens(current=current).items()
         return {slot: token for slot, token in others if slot != self.slot and self._is_free(slot)}
 

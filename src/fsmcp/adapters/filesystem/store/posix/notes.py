@@ -36,7 +36,10 @@ class Notes:
 
     def get(self, name: str) -> str | None:
         key, day = _key(name), _today()
-        value = self._unwritten.get(key) or self._find(key, day) or self._find(key, day - 1)
+        value = self._unwritten.get(key) or self._find(key, day)
+        # Most look-ups find nothing, and asking is cheaper than failing to open.
+        if not value and os.access(self._path(key, day - 1), os.F_OK):
+            value = self._find(key, day - 1)
         return value.hex() if value else None
 
     def set(self, values: dict[str, str], *, patient: bool) -> None:

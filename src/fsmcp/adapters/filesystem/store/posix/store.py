@@ -262,7 +262,7 @@ class _WorkTree(PosixTree, WorkTree):
             return None
         self._own = self._own or PosixTree(self.volume, self.volume.own_cursor(self.job), (), label=("a kept copy",))
         location, part = parse_reference(reference)
-        info = self._own.info(location)
+        info = self._own.info(location) if location else None
         if info is None or (part and info.size < sum(part)):
             return None
         return _Part(Node(self._own, location, info), *part) if part else Subtree(self._own, location)

@@ -59,6 +59,8 @@ class Volume:
         self.is_local = system.IS_LINUX and kinds <= _LOCAL_TYPES
         self.is_ordered = system.IS_LINUX and table.get(state_mount) in _ORDERED_TYPES
         """Whether changes to names reach the state's disk in the order that they were made."""
+        self.boot = _boot_id() if table.get(state_mount) == "ext4" and _lacks_journal(state_mount) else ""
+        """ext4 with no journal keeps that order only in memory, so there a marker counts only until the next boot."""
         self.has_overlay = "overlay" in kinds
         self._has_btrfs = self.is_local and "btrfs" in kinds
         self.mounts = [*sorted((point.relative_to(self.path).parts for point in inside), key=len, reverse=True), ()]
@@ -197,6 +199,18 @@ def _sync_folder(path: str) -> None:
         system.sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _lacks_journal(mount: Path) -> bool:
+    with suppress(OSError):
+        device = mount.stat().st_dev
+        name = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve().name
+        return Path(f"/sys/fs/ext4/{name}/journal_task").read_text().startswith("<none>")
+    return False
+
+
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text()[:8] + "-"
 
 
 def _mount_around(path: Path, table: dict[Path, str]) -> Path:
