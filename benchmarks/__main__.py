@@ -3,9 +3,17 @@ import re
 import tempfile
 from pathlib import Path
 
-from benchmarks import footprint, growth, rates, scale, servers, tools
+from benchmarks import changes, documents, footprint, growth, rates, scale, servers, tools
 
-PARTS = {"rates": rates, "tools": tools, "growth": growth, "footprint": footprint, "scale": scale}
+PARTS = {
+    "rates": rates,
+    "tools": tools,
+    "changes": changes,
+    "documents": documents,
+    "growth": growth,
+    "footprint": footprint,
+    "scale": scale,
+}
 PAGE = servers.HERE.parent / "docs/performance.md"
 
 

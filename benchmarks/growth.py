@@ -19,7 +19,8 @@ def work(base, scale):
     for number in range(1000 * scale):
         inputs.write(base / f"{top}/wide/{number}", "")
     inputs.write(base / f"{top}/text", content := inputs.editable(size))
-    tree, text, wide, spare = (f"{top}/{name}" for name in ("tree", "text", "wide", "spare"))
+    tree, text, wide, spare, picture = (f"{top}/{name}" for name in ("tree", "text", "wide", "spare", "picture.png"))
+    (base / picture).write_bytes(inputs.picture(size))
     files = [
         str(path.relative_to(base)) for n in range(scale) for path in sorted(base.glob(f"{tree}/{n}/lib/rules/a*.js"))
     ]
@@ -28,19 +29,26 @@ def work(base, scale):
         return lambda client: client.timed(tool, **arguments)[0]
 
     def undone(tool, measure=0, **arguments):
-        return lambda client: (client.timed(tool, **arguments)[0], client.timed("undo_change", path=top)[0])[measure]
+        return lambda client: (client.timed(tool, **arguments)[0], client.timed("undo_change")[0])[measure]
 
     def extract(client):
         if not (base / f"{top}.zip").exists():
             client.call("create_archive", source=tree, destination=f"{top}.zip")
         return undone("extract_archive", source=f"{top}.zip", destination=spare)(client)
 
+    def diff(client):
+        client.call("replace_in_files", **rename)
+        seconds = client.timed("show_diff", id=int(client.call("list_changes", limit=1).split()[0]))[0]
+        client.call("undo_change")
+        return seconds
+
+    moves = [{"action": "move", "path": f"{wide}/{n}", "destination": f"{spare}/{n}"} for n in range(100 * scale)]
     rename = {"path": tree, "query": "sourceCode", "replacement": "source", "wholeWord": True}
     return {
         "read_file": plain("read_file", path=text),
         "read_text_file": plain("read_text_file", path=text, lineNumbers=True),
         "read_multiple_files": plain("read_multiple_files", paths=files),
-        "read_media_file": plain("read_media_file", path=text),
+        "read_media_file": plain("read_media_file", path=picture),
         "get_file_info": plain("get_file_info", path=tree),
         "write_file": undone("write_file", path=spare, content=content),
         "edit_file": undone("edit_file", path=text, edits=[{"oldText": inputs.MARK, "newText": ""}]),
@@ -51,8 +59,11 @@ def work(base, scale):
         "directory_tree": plain("directory_tree", path=tree, limit=ALL),
         "search_files": plain("search_files", path=tree, pattern="*.js", limit=ALL),
         "search_content": plain("search_content", path=tree, query="sourceCode", limit=ALL),
+        "search_documents": plain("search_documents", path=tree, query="source code of a rule"),
         "replace_in_files": undone("replace_in_files", **rename),
         "undo_change": undone("replace_in_files", 1, **rename),
+        "show_diff": diff,
+        "batch_changes": undone("batch_changes", changes=moves),
         "list_changes": plain("list_changes", limit=20 * scale),
         "move_file": undone("move_file", source=tree, destination=spare),
         "copy_file": undone("copy_file", source=tree, destination=spare),
@@ -99,7 +110,7 @@ def fill_history(port, count):
         client.socket.sendall(client.frame(message("tools/call", {"name": "write_file", "arguments": arguments})))
     for client in clients:
         client.receive()
-    if not clients[0].call("list_changes", limit=1).startswith(f"{count} "):
+    if int(clients[0].call("list_changes", limit=1).split()[0]) < count:
         raise RuntimeError("The history is not as long as it should be")
 
 

@@ -1,9 +1,14 @@
 """The files that are worked on. They come from real packages, not from a generator."""
 
+import io
+import math
+import random
 import shutil
 import sysconfig
 from functools import cache
 from pathlib import Path
+
+from PIL import Image
 
 from benchmarks.servers import NODE_MODULES
 
@@ -23,6 +28,13 @@ def text(size):
 
 def editable(size):
     return text(size // 2) + MARK + text(size // 2 - len(MARK))
+
+
+def picture(size):
+    """A PNG of about this many bytes. It is noise, which does not compress."""
+    side, file = math.isqrt(size), io.BytesIO()
+    Image.frombytes("L", (side, side), random.Random(0).randbytes(side * side)).save(file, "PNG")
+    return file.getvalue()
 
 
 def write(path, content):

@@ -12,6 +12,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import jwt
 import orjson
 from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from benchmarks import inputs, report, servers
 from benchmarks.clients import HttpClient, call_rate, message, open_sessions
@@ -32,7 +33,8 @@ def issuer(folder):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         claims = {"iss": "bench", "aud": "fsmcp", "sub": "bench", "workspace": ".", "exp": time.time() + 3600}
         url = f"http://127.0.0.1:{server.server_port}/jwks.json"
-        yield {"AUTH_JWKS_URL": url, "AUTH_ISSUER": "bench", "AUTH_AUDIENCE": "fsmcp"}, jwt.encode(claims, key, "RS256")
+        pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+        yield {"AUTH_JWKS_URL": url, "AUTH_ISSUER": "bench", "AUTH_AUDIENCE": "fsmcp"}, jwt.encode(claims, pem, "RS256")
         server.shutdown()
 
 

@@ -1,4 +1,4 @@
-"""The costs that limit many replicas: the store's time and memory, and the volume's one lock."""
+"""The costs that limit many replicas: the store's time and memory, and the shared volume's rate of changes."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor

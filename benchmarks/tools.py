@@ -40,7 +40,7 @@ def cases(base):
     for size, name in ((4096, "4k"), (2**20, "1m")):
         inputs.write(base / f"{name}.txt", inputs.text(size))
         inputs.write(base / f"edit-{name}.txt", inputs.editable(size))
-    (base / "image.png").write_bytes(inputs.text(2**20).encode())
+    (base / "image.png").write_bytes(inputs.picture(2**20))
     for number in range(2000):
         inputs.write(base / f"wide/file-{number}.txt", "x" * (2 * number + 1))
     inputs.write(base / "move-0", "")
@@ -91,7 +91,7 @@ def cases(base):
         "Tail of 1 MB", "read_text_file", {"path": "1m.txt", "tail": 20}, lambda t: t.rstrip().split("\n")[-15:], 1
     )
     yield Case("One edit in 1 MB", "edit_file", edit("edit-1m.txt"), changed_lines, 3)
-    yield Case("Write 4 KB", "write_file", write(4096), holds(4096), 0.5)
+    yield Case("Write 4 KB", "write_file", write(4096), holds(4096), 1)
     yield Case("List 2,000 entries", "list_directory", {"path": "wide"}, listed, 1)
     yield Case("List 2,000 entries with sizes", "list_directory_with_sizes", {"path": "wide"}, listed, 1)
     for tree, pattern in (("node", "**/*.json"), ("python", "**/test_*.py")):
@@ -99,16 +99,17 @@ def cases(base):
         yield Case(
             f"`search_files`, {tree}", "search_files", {"path": tree, "pattern": pattern}, found, 10, {"limit": ALL}
         )
-    yield Case("One edit in 4 KB", "edit_file", edit("edit-4k.txt"), changed_lines)
+    yield Case("One edit in 4 KB", "edit_file", edit("edit-4k.txt"), changed_lines, 1)
     yield Case("Write 1 MB", "write_file", write(2**20), holds(2**20))
     yield Case("Read a 1 MB image", "read_media_file", {"path": "image.png"})
     yield Case("`get_file_info`", "get_file_info", {"path": "4k.txt"}, lambda text: text.split("\n")[0])
-    yield Case("`move_file`", "move_file", move, lambda _: (base / f"move-{(next(moved) + 1) % 2}").exists())
+    yield Case("`move_file`", "move_file", move, lambda _: (base / f"move-{(next(moved) + 1) % 2}").exists(), 1)
     yield Case(
         "`create_directory`",
         "create_directory",
         lambda: {"path": f"made/{next(counter)}"},
         lambda _: (base / f"made/{next(made)}").is_dir(),
+        1,
     )
     yield Case("`list_allowed_directories`", "list_allowed_directories", {}, lambda text: text.split()[-1])
 
@@ -127,7 +128,7 @@ def mean_of(ratios):
 
 
 def beside_reference(base, http, stdio):
-    rows, ratios, targeted = [], {}, {}
+    rows, ratios = [], {}
     (base / "made").mkdir()
     with servers.reference(base) as reference:
         for case in cases(base):
@@ -139,21 +140,10 @@ def beside_reference(base, http, stdio):
                 raise RuntimeError(f"{case.name}: the answers differ")
             peer, over_http, over_stdio = report.medians([lambda side=side: side()[0] for side in sides])
             ratio = ratios[case.name] = peer / over_http
-            targeted |= {case.name: ratio} if case.target else {}
             target = report.verdict(f"{case.target:g}×", ratio >= case.target) if case.target else ""
             rows.append([case.name, *map(report.ms, (peer, over_http, over_stdio)), f"{ratio:.1f}×", target])
-    for name, values, target in (("work with a target", targeted, 3), ("all work", ratios, None)):
-        mean = mean_of(values)
-        rows.append(
-            [
-                f"**Geometric mean, {name}**",
-                "",
-                "",
-                "",
-                f"**{mean:.1f}×**",
-                report.verdict("3×", mean >= 3) if target else "",
-            ]
-        )
+    mean = mean_of(ratios)
+    rows.append(["**Geometric mean**", "", "", "", f"**{mean:.1f}×**", report.verdict("3×", mean >= 3)])
     columns = ["Work", "Reference, ms", "HTTP, ms", "stdio, ms", "HTTP is faster by", "Target"]
     return report.table("Beside the reference server", columns, rows), ratios
 
