@@ -60,7 +60,9 @@ def describe(workspace: Workspace, changes: list[NetChange], *, with_diff: bool 
     if transformed and diff:
         notes.append(f"patch cannot put a file in place of a folder, or the reverse, as here: {some(transformed)}.")
     if reviewer.converted and diff:
-        notes.append(f"Compared as the text that read_file gives, not as bytes: {some(reviewer.converted)}.")
+        notes.append(
+            f"Compared as the text that read_file gives, which patch cannot apply: {some(reviewer.converted)}."
+        )
     if reviewer.mixed:
         notes.append(f"Others edited the same lines in between, and their edits show too: {some([*reviewer.mixed])}.")
     listing = "\n".join(lines)

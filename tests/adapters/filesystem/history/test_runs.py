@@ -125,6 +125,16 @@ def test_only_a_large_member_and_then_the_rest_of_its_folder(agent, folder):
     assert snapshot(folder) == start
 
 
+def test_what_is_reverted_already_is_not_touched_again(agent, folder):
+    make_files(folder, {"a": "old", "b": "old"})
+    steps = [{"action": "write", "path": name, "content": "new"} for name in "ab"]
+    agent.call("batch_changes", changes=steps)
+    undo(agent, only=["a"])
+    assert "nothing to revert at a." in agent.error("undo_change", only=["a"])
+    assert "  undo_change  b  " in agent.call("list_changes", id=undo(agent))
+    assert texts(folder) == {"a": "old", "b": "old"}
+
+
 def test_only_keeps_apart_the_files_that_passed_through_one_name(agent, folder):
     for name in "ab":
         write(agent, "tmp", name)

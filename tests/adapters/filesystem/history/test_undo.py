@@ -189,7 +189,7 @@ def test_with_no_arguments_it_steps_back_through_the_callers_own_run(agent, othe
         undo(agent)
         assert texts(folder) == expected | {"b": "3"}
     assert "nothing to undo" in agent.error("undo_change")
-    assert "nothing to undo" in agent.error("undo_change", path="", run="", since="")
+    assert "nothing to undo" in agent.error("undo_change", id="", path="", run="", since="")
 
 
 def test_the_same_path_steps_further_back(agent, other, folder):

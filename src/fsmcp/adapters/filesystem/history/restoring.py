@@ -58,12 +58,20 @@ class Restorer:
     def _restore_exactly(
         self, path: Location, version: Version, permissions: int | None, source: Location, change: int
     ) -> bool:
+        # Where the steps have come full circle, the file need not be touched at all.
+        if version.kind is Kind.FILE and version.has_whole_digest:
+            untouched = [node for node in self._removed[path][:1] if node.info.permissions == permissions]
+            if self._reuse(path, untouched, version):
+                return True
         for reference in self._references(version, source, change):
             kept, _ = self._past.locate(Copy(reference))
             if kept and self._is_intact(version, kept, is_own=reference == version.kept):
                 self._tree.restore(path, reference, permissions)
                 return True
-        for node in reversed(self._removed[path]):
+        return self._reuse(path, self._removed[path][::-1], version)
+
+    def _reuse(self, path: Location, removed: list[Node], version: Version) -> bool:
+        for node in removed:
             if self._is_intact(version, Overlay(node), is_own=False):
                 self._removed[path].remove(node)
                 self._tree.put(path, node)

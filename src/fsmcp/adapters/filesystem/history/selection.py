@@ -105,6 +105,6 @@ def latest(history: History, run: str | None, locations: Sequence[Location]) -> 
     if run is None or not history.is_kept:
         raise history.not_found(f"{where} that is still in effect")
     raise NotFound(
-        f"No such change was found: this run ({run}) has none {where} that is still in effect, so there is nothing to "
+        f"No such change: this run ({run}) has none {where} that is still in effect, so there is nothing to "
         "undo. list_changes shows those of other runs, which can be undone by id or by run."
     )

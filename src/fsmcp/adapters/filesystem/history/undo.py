@@ -106,7 +106,10 @@ class Undo:
                 whole = [part for part in parts if not (part.members or part.edit.implied)]
                 self.is_whole &= len(whole) == sum(not edit.implied for edit in edits)
         self.reverter.raise_collisions()
-        missed = [path for path in paths if not (touched and (path in reached or self._differs(path)))]
+        if self._tree.is_empty or not touched:
+            missed = list(paths)
+        else:
+            missed = [path for path in paths if path not in reached and not self._differs(path)]
         if missed:
             raise NotFound(
                 f"Nothing was undone, because there is nothing to revert at {some(missed)}. show_diff with summary: "

@@ -43,7 +43,11 @@ def _blank_as_none(value: Any) -> Any:
 
 
 Word = Annotated[str | None, BeforeValidator(_blank_as_none)]
-Id = Annotated[int | None, Field(ge=1, le=MAX_ID, description="One change, by the id in its result.")]
+Id = Annotated[
+    int | None,
+    Field(ge=1, le=MAX_ID, description="One change, by the id in its result."),
+    BeforeValidator(_blank_as_none),
+]
 
 
 class Changes(FileArguments):
@@ -174,7 +178,7 @@ def show_diff(workspace: Workspace, args: ShowDiff) -> Content:
         args.run = CURRENT
     records, is_cut = ([history.change(args.id)], False) if args.id else args.span(workspace)
     if not records:
-        return f"No changes found {args.label(workspace)}. list_changes shows the runs that there are."
+        return f"No changes found: there are none {args.label(workspace)}. list_changes shows those of every run."
     locations = workspace.former_locations(args.path)
     unknown = {record.id for record in records if record.lost and record.more}
     changes = net.fold(history, [record for record in reversed(records) if record.id not in unknown])
