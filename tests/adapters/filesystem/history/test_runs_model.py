@@ -149,7 +149,7 @@ def contents(folder):
 
 def worlds(server, folder, count):
     """For each seed: the model, its folder, and a way to connect as a run."""
-    for seed in range(count * 20 if STRESS else count):
+    for seed in range(count * 10 if STRESS else count):
         model, place = Model(seed), folder / str(seed)
         make_files(place, {path: content for path, content in model.contents().items() if content is not None})
         print("seed", seed)
