@@ -42,7 +42,7 @@ def test_every_change_of_format_1_keeps_its_id_and_can_be_undone(old, how):
         for number in sorted(before, reverse=True):
             assert change_id(agent.call("undo_change", id=number)) > max(before)
             assert state(old / "whole/team") == before[number], number
-    assert (old / "whole/.fsmcp").exists() != ("STATE_DIR" in how)
+    assert (old / "whole/.fsmcp/history").exists() != ("STATE_DIR" in how)
 
 
 def test_all_changes_of_format_1_are_undone_in_one_call(old):
@@ -63,9 +63,10 @@ def test_a_change_of_format_1_that_a_crash_cut_short_is_reverted(old, name):
     assert list((base / ".fsmcp/staging").iterdir()) == []
 
 
-def test_a_replica_of_format_1_finds_a_version_that_it_refuses(old):
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_replica_of_format_1_finds_a_version_that_it_refuses(old, is_moved):
     """It reads the first 256 bytes of the ledger before each change, and stops at any version but 1."""
-    with Server(old / "whole", **FOREVER):
+    with Server(old / "whole", **FOREVER, **({"STATE_DIR": old / "state"} if is_moved else {})):
         assert json.loads((old / "whole/.fsmcp/ledger").read_bytes()[:256])["version"] == 2
 
 

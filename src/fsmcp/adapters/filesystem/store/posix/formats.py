@@ -9,6 +9,7 @@ import shutil
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from fsmcp.adapters.filesystem.errors import FileError, may_pass
@@ -53,24 +54,44 @@ def move_state(volume: Volume) -> None:
     if old == new or not (old / LEDGER).exists():
         return
     if (new / LEDGER).exists():
-        logger.warning("[History] %s is not used, since STATE_DIR has a history of its own. Delete it", old)
+        if any(old.glob(f"{log.HISTORY}/*")):
+            logger.warning("[History] %s is not used, since STATE_DIR has a history of its own. Delete it", old)
         return
     new.mkdir(0o700, parents=True, exist_ok=True)
-    (new / ".gitignore").write_text("*\n")
-    # The ledger goes last, so a move that is cut short is taken up again.
-    for name in sorted(os.listdir(old), key=LEDGER.__eq__):
-        try:
-            os.rename(old / name, new / name)
-        except OSError as error:
-            if error.errno not in (errno.EXDEV, errno.ENOTEMPTY, errno.EEXIST):
-                raise
-            if (old / name).is_dir():
-                shutil.copytree(old / name, new / name, symlinks=True, dirs_exist_ok=True)
-            else:
-                shutil.copy2(old / name, new / name)
-            os.sync()
-    shutil.rmtree(old)
+    with open(old / LEDGER, "r+b", buffering=0) as ledger:
+        fcntl.flock(ledger, fcntl.LOCK_EX)
+        if (new / LEDGER).exists():
+            return
+        (new / ".gitignore").write_text("*\n")
+        for name in set(os.listdir(old)) - {LEDGER, ".gitignore"}:
+            _move(old / name, new / name)
+        # The ledger comes last, so a move that is cut short is taken up again.
+        (new / f"{LEDGER}.new").write_bytes(content := ledger.read())
+        os.sync()
+        os.rename(new / f"{LEDGER}.new", new / LEDGER)
+        os.sync()
+        if _header(content[:HEADER_BYTES]).get("version") == FORMAT:
+            shutil.rmtree(old)
+        else:
+            # A replica of format 1 knows no STATE_DIR, and would start a history of its own here.
+            _write_header(ledger.fileno(), 1)
     volume.refresh()
+
+
+def _move(source: Path, target: Path) -> None:
+    try:
+        os.rename(source, target)
+    except OSError as error:
+        if error.errno not in (errno.EXDEV, errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+            os.sync()
+            shutil.rmtree(source)
+        else:
+            shutil.copy2(source, target)
+            os.sync()
+            source.unlink()
 
 
 def bring_up_to_date(volume: Volume, convert: Converter) -> None:
@@ -91,11 +112,7 @@ def bring_up_to_date(volume: Volume, convert: Converter) -> None:
             if note and zlib.crc32(note) == checksum and json.loads(note)["id"] not in logged:
                 _revert(disk, json.loads(note))
             # Past every id that format 1 gave out, even to a change that was under way or has been pruned.
-            next_id = header.get("next") or (max(logged) + 2 if logged else 1)
-            fields = json.dumps({"version": FORMAT, "next": next_id}).encode()
-            system.write_all(ledger.descriptor, fields.ljust(HEADER_BYTES - 1) + b"\n", 0)
-            system.sync(ledger.descriptor)
-            os.ftruncate(ledger.descriptor, HEADER_BYTES)
+            _write_header(ledger.descriptor, header.get("next") or (max(logged) + 2 if logged else 1))
         volume.sync(disk.cursor, [STATE])
         for location in old_logs:
             remove(disk.cursor, location)
@@ -104,6 +121,13 @@ def bring_up_to_date(volume: Volume, convert: Converter) -> None:
 def first_id(volume: Volume) -> int:
     with open(volume.own_path(LEDGER), "rb") as file:
         return int(_header(file.read(HEADER_BYTES)).get("next", 1))
+
+
+def _write_header(descriptor: int, next_id: int) -> None:
+    fields = json.dumps({"version": FORMAT, "next": next_id}).encode()
+    system.write_all(descriptor, fields.ljust(HEADER_BYTES - 1) + b"\n", 0)
+    system.sync(descriptor)
+    os.ftruncate(descriptor, HEADER_BYTES)
 
 
 def _header(data: bytes) -> dict[str, Any]:
