@@ -1,5 +1,6 @@
 """A tree as it will be after some steps, none of which has been taken yet."""
 
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,13 +15,14 @@ class Node:
     """One file, folder or link in an overlay. Its content lies at `source` in `tree`; a new folder has none."""
 
     __slots__ = (
+        "__weakref__",
+        "_parent",
         "changed",
         "children",
         "found",
         "implied",
         "info",
         "name",
-        "parent",
         "partial",
         "restored",
         "source",
@@ -35,7 +37,7 @@ class Node:
         self.found = info
         """The source, as it was first seen."""
         self.info = info
-        self.parent: Node | None = None
+        self._parent: weakref.ref[Node] | None = None
         self.name = ""
         self.children: dict[str, Node | None] = {}
         """Every name in it that has been looked up or changed."""
@@ -45,6 +47,15 @@ class Node:
         """How much of the source stays, and what follows that."""
         self.version: Version | None = None
         self.implied = self.partial = self.restored = False
+
+    @property
+    def parent(self) -> "Node | None":
+        """Held weakly. A cycle would keep the whole request alive, through the tree's job, until a collection."""
+        return self._parent() if self._parent else None
+
+    @parent.setter
+    def parent(self, folder: "Node | None") -> None:
+        self._parent = weakref.ref(folder) if folder else None
 
     def open(self) -> File:
         if self.tree is None:

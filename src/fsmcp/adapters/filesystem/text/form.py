@@ -56,7 +56,7 @@ def in_form(text: str, form: Form) -> bytes:
     codec = form.encoding.codec
     data = encode(text, codec)
     # Some East Asian codecs quietly put a look-alike in place of a character that they lack.
-    if data.decode(codec, "replace") != text:
+    if codec != "utf-8" and data.decode(codec, "replace") != text:
         for character in dict.fromkeys(text):
             if character.encode(codec, "replace").decode(codec, "replace") != character:
                 raise Unwritable(character, codec)
