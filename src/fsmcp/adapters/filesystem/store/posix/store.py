@@ -255,7 +255,8 @@ class _WorkTree(PosixTree, WorkTree):
             if info and info.kind is Kind.FOLDER:
                 self.require_movable(location, info)
             staging.remove(self.cursor, self.root + location)
-            system.sync(self.cursor.folder(self.root + location[:-1]))
+            # On btrfs the room is free only once the whole file system has been synced.
+            self.volume.sync_open(self.cursor.folder(self.root + location[:-1]))
 
     def kept(self, reference: str) -> Tree | None:
         if not reference:
