@@ -1,14 +1,17 @@
 """Under many, large or stalled requests the server answers or refuses, serves others, and stays within its memory."""
 
+import io
 import os
+import random
 import socket
 import struct
 from contextlib import ExitStack
 
 import orjson
 import pytest
+from PIL import Image
 
-from tests.stress.every_tool import zipped
+from tests import documents
 from tests.stress.rig import (
     MIB,
     Connection,
@@ -34,20 +37,40 @@ def server(tmp_path_factory):
 
 
 def flood(server, workspace, bodies):
-    """All at once. Each must be answered, or refused as busy. Returns how many were answered."""
+    """All at once. Each must be answered, or refused as busy. Returns each reply's blocks, or None if refused."""
 
     def send(body):
         with Connection(server, workspace) as connection:
             status, reply = connection.send("POST", "/jsonrpc", body)
-        if status == 200 and not orjson.loads(reply)["result"]["isError"]:
-            return True
+        if status == 200 and not (result := orjson.loads(reply)["result"])["isError"]:
+            # Only how each begins, or the test would hold every reply at once.
+            return [block.get("text", block["type"])[:300] for block in result["content"]]
         assert any(word in reply.decode() for word in BUSY), reply[:500]
-        return False
+        return None
 
-    answered = sum(in_parallel(send, bodies))
-    assert answered
-    report(sent=len(bodies), answered=answered)
-    return answered
+    replies = in_parallel(send, bodies)
+    assert any(replies)
+    report(sent=len(bodies), answered=sum(map(bool, replies)))
+    return replies
+
+
+def noise(side):
+    """A PNG that does not compress."""
+    image, output = Image.frombytes("RGB", (side, side), random.Random(side).randbytes(3 * side**2)), io.BytesIO()
+    image.save(output, "PNG", compress_level=0)
+    return output.getvalue()
+
+
+def contracts(paragraphs, count):
+    """Long Word files. Each has its own first line, so that none is answered from the cache."""
+    parts = documents.parts(documents.report())
+    head, body, _ = parts["word/document.xml"].partition(b"<w:body>")
+    style = b'<w:rPr><w:rFonts w:ascii="Arial" w:hAnsi="Arial"/><w:b w:val="%d"/><w:sz w:val="18"/></w:rPr>'
+    runs = b"".join(b"<w:r>%b<w:t>some words of a clause</w:t></w:r>" % (style % (n % 2)) for n in range(6))
+    rest = b"<w:p>%b</w:p>" % runs * paragraphs + b"</w:body></w:document>"
+    for number in range(count):
+        title = b"<w:p><w:r><w:t>Contract %d.</w:t></w:r></w:p>" % number
+        yield documents.package(parts | {"word/document.xml": head + body + title + rest})
 
 
 @pytest.mark.parametrize("character", ["x", "😀"] if STRESS else ["😀"])
@@ -60,7 +83,7 @@ def test_many_of_the_largest_writes_at_once(server, character):
 
 
 def test_many_of_the_largest_reads_and_edits_at_once(server):
-    files = {"text": "😀" + "a line\n" * (8 * MIB // 7 - 1), "image.png": bytes(16 * MIB)}
+    files = {"text": "😀" + "a line\n" * (8 * MIB // 7 - 1), "image.png": noise(2360)}
     make_files(server.base / "reads", files | {"editable": "😀 start\n" + "a line\n" * (32 * MIB // 7 - 2)})
     bodies = [
         call_body("read_file", path="text"),
@@ -69,19 +92,37 @@ def test_many_of_the_largest_reads_and_edits_at_once(server):
         call_body("edit_file", path="editable", edits=[{"oldText": "start", "newText": "start"[::-1]}], dryRun=True),
     ]
     with bearing_it(server):
-        flood(server, "reads", bodies * (25 if STRESS else 2))
+        replies = flood(server, "reads", bodies * (25 if STRESS else 2))
+    assert any("image" in blocks for blocks in replies[1::4] if blocks)
+
+
+def flood_with_conversions(server, workspace, paragraphs, others):
+    """Returns the most memory that the workers held."""
+    files = {f"{number}.docx": data for number, data in enumerate(contracts(paragraphs, 8 if STRESS else 3))}
+    make_files(server.base / workspace, files)
+    with bearing_it(server) as workers:
+        replies = flood(server, workspace, [call_body("read_file", path=name, head=3) for name in files] + others)
+    texts = {number: "".join(blocks) for number, blocks in enumerate(replies[: len(files)]) if blocks}
+    # Two run at once. The rest wait, and on a slow machine may run out of time.
+    assert len(texts) >= 2
+    for number, text in texts.items():
+        assert f"Contract {number}." in text
+        assert "some words of a clause" in text
+    report(converted=len(texts), workers_megabytes=max(workers) // MIB)
+    return max(workers)
+
+
+def test_many_of_the_heaviest_conversions_at_once(server):
+    assert flood_with_conversions(server, "conversions", 30_000, []) > 400 * MIB, "they must be heavy, and be counted"
 
 
 def test_large_writes_reads_and_conversions_together(server):
-    bomb = zipped({"[Content_Types].xml": "<a>" * MIB, "word/document.xml": "<a>" * MIB})
-    make_files(server.base / "mixed", {"text": "😀" + "a line\n" * (8 * MIB // 7 - 1), "bomb.docx": bomb})
-    bodies = [
+    make_files(server.base / "mixed", {"text": "😀" + "a line\n" * (8 * MIB // 7 - 1)})
+    others = [
         call_body("write_file", path="large", content="😀" + "x" * (MAX_REQUEST_BYTES - 200)),
         call_body("read_file", path="text"),
-        call_body("read_multiple_files", paths=["bomb.docx", "text"]),
     ]
-    with bearing_it(server):
-        flood(server, "mixed", bodies * (25 if STRESS else 1))
+    assert flood_with_conversions(server, "mixed", 8000, others * (25 if STRESS else 2)) > 100 * MIB
 
 
 def test_a_request_over_the_limit_is_refused_before_it_is_read(server):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from tests.support import STRESS, Server, change_id, snapshot
 pytestmark = linux_only
 
 AGENTS = 4
+ROUNDS = int(os.environ.get("STRESS_ROUNDS", "0"))
 NAMES = ["a", "b", "c", "d/e", "d/f", "g/h/i"]
 
 
@@ -132,7 +134,7 @@ def survive(server, rounds, strike, recover):
 
 def test_nothing_acknowledged_is_lost_to_kill_9(tmp_path):
     with Server(tmp_path, MAX_SESSIONS=100_000, HISTORY_MAX_BYTES=2**27, HISTORY_MIN_HOURS=0) as server:
-        survive(server, 200 if STRESS else 3, server.kill, lambda: None)
+        survive(server, ROUNDS or (200 if STRESS else 3), server.kill, lambda: None)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -141,4 +143,4 @@ def test_nothing_acknowledged_is_lost_to_a_power_cut(tmp_path, kind):
         small_disk(tmp_path / "image", tmp_path / "base", megabytes=2048, inodes=40_000, kind=kind) as disk,
         Server(disk.path, MAX_SESSIONS=100_000, HISTORY_MAX_BYTES=2**27, HISTORY_MIN_HOURS=0) as server,
     ):
-        survive(server, 40 if STRESS else 2, disk.cut_power, disk.power_on)
+        survive(server, ROUNDS or (40 if STRESS else 2), disk.cut_power, disk.power_on)

@@ -90,7 +90,8 @@ def test_a_file_of_one_huge_line(server):
         assert "no line 2" in connection.call("read_file", path="huge.txt", offset=2)
         assert "lines: 1" in connection.call("get_file_info", path="huge.txt")
         for regex in (False, True):
-            assert connection.call("search_content", query="the text", regex=regex).endswith("xthe text")
+            found = connection.call("search_content", query="the text", regex=regex)
+            assert found.partition("\n")[0].endswith("xthe text")
         edit = connection.attempt("edit_file", path="huge.txt", edits=[{"oldText": "text", "newText": "end"}])
         replace = connection.attempt("replace_in_files", query="the text", replacement="the end")
         assert all(not succeeded and "edited up to" in text for succeeded, text in (edit, replace))

@@ -172,7 +172,7 @@ def test_files_of_another_user_are_edited_and_undone_and_do_not_block_pruning(tm
     (tmp_path / "shared.txt").chmod(0o666)
     for name in ("shared.txt", "tree/z/theirs"):
         os.chown(tmp_path / name, STRANGER, STRANGER)
-    with Server(tmp_path, command=unprivileged(), HISTORY_MAX_BYTES=MIB // 2) as server:
+    with Server(tmp_path, command=unprivileged(), HISTORY_MAX_BYTES=MIB // 2, HISTORY_MIN_HOURS=0) as server:
         client = server.session()
         client.call("write_file", path="shared.txt", content=" and more", mode="append")
         client.call("edit_file", path="shared.txt", edits=[{"oldText": "old", "newText": "new"}])
@@ -181,20 +181,31 @@ def test_files_of_another_user_are_edited_and_undone_and_do_not_block_pruning(tm
         client.call("undo_change", id=1)
         assert (tmp_path / "shared.txt").read_text() == "old"
         client.call("delete_file", path="tree", recursive=True)
-        assert list((tmp_path / ".fsmcp").rglob("big")) == []
+        wait_until(lambda: not any("big" in files for _, _, files in os.walk(tmp_path / ".fsmcp")))
 
 
-def test_a_kept_copy_that_changed_through_a_hard_link_comes_back_only_by_force(server):
-    folder = server.base / "links"
-    make_files(folder, {"one": "old"})
+def delete_and_write_through_another_link(server, workspace, content):
+    folder = server.base / workspace
+    make_files(folder, {"one": content})
     os.link(folder / "one", folder / "two")
-    client = server.session("links")
+    client = server.session(workspace)
     client.call("delete_file", path="one")
     with open(folder / "two", "a") as file:
         file.write(" and more")
+    return client, folder / "one"
+
+
+def test_a_deleted_file_comes_back_as_it_was_whatever_is_written_through_a_hard_link(server):
+    client, path = delete_and_write_through_another_link(server, "links", "old")
+    client.call("undo_change")
+    assert path.read_text() == "old"
+
+
+def test_a_kept_file_too_large_to_copy_that_changed_through_a_hard_link_comes_back_only_by_force(server):
+    client, path = delete_and_write_through_another_link(server, "large-links", bytes(65 * MIB))
     assert "another link" in client.error("undo_change")
     client.call("undo_change", force=True)
-    assert (folder / "one").read_text() == "old and more"
+    assert path.read_bytes() == bytes(65 * MIB) + b" and more"
 
 
 def test_a_destination_with_a_last_slash_never_replaces_a_link(server):

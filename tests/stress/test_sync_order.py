@@ -76,6 +76,12 @@ COMMITTED = "write JOURNAL", "sync JOURNAL"
 FINISHED = "write log/0", "link locks MARKER", "reply"
 
 
+def sync_of(server, name):
+    """On btrfs a single file is synced with the whole file system, so that its renames stay in order."""
+    kind = subprocess.run(["stat", "-f", "-c", "%T", server.base], capture_output=True, text=True, check=True).stdout
+    return "sync all" if kind.strip() == "btrfs" else f"sync {name}"
+
+
 def call(server, tool, **arguments):
     wait_until(lambda: not list(server.base.glob(".fsmcp/journal/*-*")))
     with Connection(server) as connection, traced(server) as events:
@@ -105,7 +111,7 @@ def test_an_entry_is_wiped_only_after_all_that_it_did_is_synced(server):
 def test_what_the_entry_cannot_carry_is_synced_before_it(server):
     with traced(server) as events:
         assert server.put("/files/one/a", bytes(2**20)).status_code == 200
-    assert_in_order(events, "write STAGED", "sync STAGED", *COMMITTED, "rename STAGED one/a", *FINISHED)
+    assert_in_order(events, "write STAGED", sync_of(server, "STAGED"), *COMMITTED, "rename STAGED one/a", *FINISHED)
 
 
 def test_new_parents_and_moves_come_after_the_entry(server):
@@ -116,14 +122,15 @@ def test_new_parents_and_moves_come_after_the_entry(server):
 
 def test_an_append_is_in_the_journal_before_the_file_grows(server):
     events = call(server, "write_file", path="one/a", content="more", mode="append")
-    assert_in_order(events, *COMMITTED, "write one/a", "sync one/a", *FINISHED)
+    assert_in_order(events, *COMMITTED, "write one/a", sync_of(server, "one/a"), *FINISHED)
     assert events.index("write one/a") > events.index("sync JOURNAL")
 
 
 def test_undoing_an_append_saves_the_bytes_before_it_cuts_them(server):
     call(server, "write_file", path="one/a", content="more" * 100_000, mode="append")
     events = call(server, "undo_change")
-    assert_in_order(events, "write STAGED", "sync STAGED", *COMMITTED, "truncate one/a", "sync one/a", *FINISHED)
+    saved, cut = ("write STAGED", sync_of(server, "STAGED")), ("truncate one/a", sync_of(server, "one/a"))
+    assert_in_order(events, *saved, *COMMITTED, *cut, *FINISHED)
 
 
 def test_every_file_of_a_copy_and_of_an_archive_is_synced_before_any_is_put_in_place(server):
@@ -154,7 +161,7 @@ def test_a_session_and_its_workspace_are_synced_before_their_replies(server):
         assert_in_order(events, *journal, "reply")
         with traced(server) as events:
             connection.call("set_base_directory", path="new")
-        assert_in_order(events, "write log/0", "sync log/0", "mkdir new", "sync .", *journal, "reply")
+        assert_in_order(events, "write log/0", sync_of(server, "log/0"), "mkdir new", "sync .", *journal, "reply")
 
 
 def test_the_session_file_is_synced_before_its_rename(server):

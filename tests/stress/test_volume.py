@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ import pytest
 
 from tests.stress.every_tool import zipped
 from tests.stress.rig import MIB, SEED, Connection, leftovers, linux_only, report
-from tests.stress.volumes import small_disk, until_full
+from tests.stress.volumes import KINDS, small_disk, until_full
 from tests.support import INITIALIZE, STRESS, Server, change_id, make_files, refused_start, snapshot, wait_until
 
 pytestmark = linux_only
@@ -27,10 +28,17 @@ WRITES = [
     ("create_directory", {"path": "folder"}),
 ]
 
+on_each_kind = pytest.mark.parametrize("disk", KINDS if STRESS else ["ext4"], indirect=True)
+
 
 @pytest.fixture
-def disk(tmp_path):
-    with small_disk(tmp_path / "image", tmp_path / "base") as disk:
+def disk(request, tmp_path):
+    kind = getattr(request, "param", "ext4")
+    with small_disk(tmp_path / "image", tmp_path / "base", kind=kind) as disk:
+        if kind != "ext4":
+            # They cannot be made as small, and would take long to fill again and again.
+            with open(disk.path / "ballast", "wb") as file:
+                os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(disk.path).free - 32 * MIB)
         make_files(disk.path, FILES)
         yield disk
 
@@ -48,6 +56,7 @@ def assert_can_connect_read_and_delete(server, force=False):
     assert (server.base / "w/after.txt").stat().st_size == MIB
 
 
+@on_each_kind
 def test_on_a_full_volume_every_write_says_so_and_changes_nothing_until_there_is_room(disk):
     with Server(disk.path) as server:
         client, before = server.session("w"), snapshot(disk.path / "w")
@@ -64,12 +73,15 @@ def test_on_a_full_volume_every_write_says_so_and_changes_nothing_until_there_is
             client.call(tool, **arguments)
 
 
+@on_each_kind
 def test_on_a_full_volume_an_agent_can_connect_read_and_delete(disk):
     with Server(disk.path) as server:
         disk.fill()
         assert_can_connect_read_and_delete(server)
 
 
+# Not on btrfs, where the room that is claimed for sessions cannot be written again without more.
+@pytest.mark.parametrize("disk", ["ext4", "xfs"] if STRESS else ["ext4"], indirect=True)
 def test_the_server_restarts_on_a_full_volume_with_the_sessions_that_were_opened_on_it(disk):
     with Server(disk.path) as server:
         server.session("w").call("write_file", path="c.txt", content="c")
@@ -104,6 +116,7 @@ def test_a_volume_with_no_inodes_left_counts_as_full(disk):
         client.call("write_file", path="a.txt", content="new")
 
 
+@on_each_kind
 def test_the_history_gives_way_to_new_files_and_keeps_the_newest_changes(disk):
     with Server(disk.path) as server:
         client = server.session("w")
@@ -114,6 +127,7 @@ def test_the_history_gives_way_to_new_files_and_keeps_the_newest_changes(disk):
         assert "pruned" in client.error("undo_change", id=2)
 
 
+@on_each_kind
 def test_a_write_that_could_never_fit_costs_no_history(disk):
     with Server(disk.path) as server:
         client = server.session("w")
@@ -151,6 +165,7 @@ def test_what_lies_beyond_a_share_goes_when_another_needs_the_room(disk):
         assert other.call("list_changes") == "No changes found"
 
 
+@on_each_kind
 def test_with_no_room_for_both_a_file_is_overwritten_only_by_force(disk):
     with Server(disk.path) as server:
         client, content = server.session("w"), "x" * 2 * MIB
@@ -161,6 +176,7 @@ def test_with_no_room_for_both_a_file_is_overwritten_only_by_force(disk):
         assert (disk.path / "w/big.bin").read_text() == content
 
 
+@on_each_kind
 def test_a_large_delete_is_undone_on_a_full_volume(disk):
     with Server(disk.path) as server:
         client, before = server.session("w"), snapshot(disk.path / "w")
@@ -171,6 +187,7 @@ def test_a_large_delete_is_undone_on_a_full_volume(disk):
         assert snapshot(disk.path / "w") == before
 
 
+@on_each_kind
 def test_whichever_block_is_the_last_a_change_is_whole_or_not_at_all(disk):
     (disk.path / "w/big.bin").unlink()
     calls = [*WRITES, ("undo_change", {}), ("move_file", {"source": "a.txt", "destination": "p/q/a.txt"})]
@@ -259,6 +276,7 @@ def test_a_dead_volume_gives_errors_and_is_not_ready(disk):
         assert client.call("read_file", path="a.txt") == "acknowledged"
 
 
+@on_each_kind
 def test_while_calls_hang_on_the_volume_health_answers_and_they_change_nothing(disk):
     with Server(disk.path, TOOL_TIMEOUT_SECONDS=1) as server, ThreadPoolExecutor(100) as threads:
         client, before = server.session("w"), snapshot(disk.path / "w")

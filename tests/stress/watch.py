@@ -33,7 +33,10 @@ def abused_server(folder):
 
 @contextmanager
 def bearing_it(server, *, most=CHART_MEMORY):
-    """Meanwhile another caller reads and writes, and the memory of the server and its children is watched."""
+    """Meanwhile another caller reads and writes, and the memory of the server and its children is watched.
+
+    Gives the list of what the children held together at each look.
+    """
     pid, served, helpers = server.process.pid, [], [0]
     with open(f"/proc/{pid}/clear_refs", "w") as peak:
         peak.write("5")
@@ -49,7 +52,7 @@ def bearing_it(server, *, most=CHART_MEMORY):
         look()
         idle, start = descriptors(server), memory(pid) + helpers[-1]
         with repeating(look, 0.2):
-            yield
+            yield helpers
         peak = memory(pid, "VmHWM") + max(helpers)
         report(start_megabytes=start // MIB, peak_megabytes=peak // MIB, bystander_served=len(served))
         assert set(served) == {"still here"}
