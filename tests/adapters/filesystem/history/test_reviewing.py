@@ -89,6 +89,14 @@ def test_the_net_effect_leaves_out_what_came_to_nothing(agent, folder):
     assert listed(agent.call("show_diff", path="b")) == ["moved  b -> e"]
 
 
+def test_a_run_that_was_undone_has_no_net_effect(agent, folder):
+    make_files(folder, {"a": "a\n", "b": "b\n"})
+    write(agent, "a", "edited\n")
+    move(agent, "a", "b", overwrite=True)
+    undo(agent, run="current")
+    assert agent.call("show_diff").endswith(": nothing.")
+
+
 def test_a_runs_diff_leaves_out_the_edits_of_others(agent, other, folder):
     make_files(folder, {"f": LINES})
     edit(agent, "f", "line 2\n", "mine\n")

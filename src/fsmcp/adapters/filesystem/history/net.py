@@ -1,7 +1,7 @@
 """Folds changes into their net effect: for each file, where and what it was at first, and at last."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -187,7 +187,7 @@ class _Folding:
 
 def tidied(changes: Iterable[NetChange]) -> list[NetChange]:
     """In order of path, without what has come to nothing, nor the folders whose members tell the story."""
-    changes = _with_replacements([change for change in changes if change.paths])
+    changes = _with_replacements(_untangled([change for change in changes if change.paths]))
     changes = [change for change in changes if _has_effect(change)]
     parents = {path[:depth] for change in changes for path in change.paths for depth in range(len(path))}
     shown = [
@@ -196,6 +196,22 @@ def tidied(changes: Iterable[NetChange]) -> list[NetChange]:
         if change.kind is not Kind.FOLDER or change.is_unlisted or change.path not in parents
     ]
     return sorted(shown, key=lambda change: change.path)
+
+
+def _untangled(changes: list[NetChange]) -> list[NetChange]:
+    """A file that was moved over another and rewritten, with a new one at its old name, is better told path by path.
+
+    That is how a move over a file looks once it has been undone along with edits.
+    """
+    removed = {change.old for change in changes if change.new is None}
+    created = {change.new for change in changes if change.old is None}
+    untangled = []
+    for change in changes:
+        if change.rewrites and change.old in created and change.new in removed:
+            untangled += [replace(change, new=None, rewrites=[]), replace(change, old=None)]
+        else:
+            untangled.append(change)
+    return untangled
 
 
 def _with_replacements(changes: list[NetChange]) -> list[NetChange]:
