@@ -140,7 +140,7 @@ class _Reviewer:
         old, new = change.old, change.new
         is_tangled = old != new and (old in self._by_new or new in self._by_old)
         if not is_tangled:
-            return self.patch.add(show(old) if old else None, show(new) if new else None, before, after)
+            return self.patch.add("/".join(old) if old else None, "/".join(new) if new else None, before, after)
         if new:
             self._add_path(new)
         if old and old not in self._by_new:
@@ -156,7 +156,8 @@ class _Reviewer:
         before = self._read(leaving.first, leaving).text if leaving else b""
         after = self._ends(arriving)[1].text if arriving else b""
         if before is not None and after is not None:
-            self.patch.add(show(path) if leaving else None, show(path) if arriving else None, before, after)
+            name = "/".join(path)
+            self.patch.add(name if leaving else None, name if arriving else None, before, after)
 
     def _ends(self, change: NetChange) -> tuple[_Text, _Text]:
         """The file at first and at last, without the edits of others in between."""

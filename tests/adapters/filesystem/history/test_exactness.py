@@ -57,6 +57,20 @@ def test_a_newcomer_to_a_workspace_name_gets_nothing_of_the_old_one(named, way, 
     assert snapshot(named.base / name) == {}
 
 
+def test_a_workspace_that_is_brought_back_has_its_own_past_and_no_other(named):
+    operator, old = named.session(token="admin"), named.session("returning", token="admin")
+    write(old, "keys.env", "ours")
+    ours, removal = delete(old, "keys.env"), delete(operator, "returning")
+    between = named.session("returning", token="admin")
+    write(between, "theirs.env", "theirs")
+    theirs = delete(between, "theirs.env")
+    delete(operator, "returning")
+    undo(operator, id=undo(operator, id=undo(operator, id=removal)))
+    assert "No such change" in old.error("undo_change", id=theirs)
+    undo(old, id=ours)
+    assert texts(named.base / "returning") == {"keys.env": "ours"}
+
+
 @pytest.fixture(scope="module")
 def named(tmp_path_factory):
     tokens = [

@@ -65,6 +65,16 @@ def test_the_diff_applies_with_patch(agent, folder, tmp_path, name):
     assert files(twin) == files(folder)
 
 
+@pytest.mark.parametrize("name", ["t\tb", "line\nbreak", "caf\udce9", "a\\b \x7f"])
+def test_the_diff_of_a_name_that_cannot_be_shown_applies_with_patch(agent, folder, tmp_path, name):
+    make_files(folder, {f"d/{name}": "old\n", f"gone/{name}": "old\n"})
+    twin = shutil.copytree(folder, tmp_path / "twin")
+    agent.call("replace_in_files", path="d", query="old", replacement="new")
+    delete(agent, "gone")
+    patch(twin, agent.call("show_diff"))
+    assert files(twin) == files(folder)
+
+
 def test_what_patch_cannot_do_is_told(agent, folder):
     make_files(folder, START)
     delete(agent, "b")

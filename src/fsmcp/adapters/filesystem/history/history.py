@@ -81,16 +81,21 @@ class History:
     def _visible(self, needles: Sequence[bytes], since: int, *, are_summarised: bool = False) -> Iterator[Record]:
         root, job = self.tree.root, self.tree.job
         inside, ends = inside_needle(root), boundaries(root)
-        end_needles = [*map(text_needle, ends)]
+        end_needles, deletion = [*map(text_needle, ends)], 0
         for line in self._catalog.lines([*needles, *end_needles], job, since=since, are_summarised=are_summarised):
             job.checkpoint()
             record = Record.decode(line) if inside in line or any(end in line for end in end_needles) else None
             if record is None:
                 continue
+            if deletion and record.id >= deletion:
+                continue
             if is_within(record.inside, root) and (record.run or not record.is_stub):
                 yield record.stub() if self._retention.has_expired(record) else record
             if not set(record.folders).isdisjoint(ends):
-                return
+                # An undo that brings the workspace back brings its past too, but not that of any tenant in between.
+                deletion = record.undoes[0] if len(record.undoes) == 1 and _brings_back(record, root) else 0
+                if not deletion:
+                    return
 
     def edits(self, record: Record) -> list[Edit]:
         stored = record.edits
@@ -140,3 +145,8 @@ class History:
 
     def _from_root(self, record: Record, path: Location) -> Location:
         return (record.workspace + path)[len(self.tree.root) :]
+
+
+def _brings_back(undo: Record, root: Location) -> bool:
+    arrivals = (edit["new"] for edit in undo.edits if "new" in edit and "moved" not in edit and "implied" not in edit)
+    return any(is_within(root, undo.workspace + split(path)) for path in arrivals)

@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
+from fsmcp.adapters.filesystem.names import shown
 from fsmcp.adapters.filesystem.text.align import Span, align, line_count, lines_back, lines_on, starts_line
 from fsmcp.adapters.filesystem.text.clip import LONG_LINE_BYTES, differing_places, shortened
 from fsmcp.adapters.filesystem.text.revision import Revision
@@ -64,9 +65,13 @@ def git_header(old_path: str | None, new_path: str | None, *, is_empty: bool) ->
 
 
 def _quoted(path: str) -> str:
-    if re.search(r'[ "\x00-\x1f]', path):
-        return '"' + re.sub(r'["\\\x00-\x1f]', lambda found: f"\\{ord(found[0]):03o}", path) + '"'
-    return path
+    return '"' + "".join(map(_escaped, path)) + '"' if " " in path or '"' in path or shown(path) != path else path
+
+
+def _escaped(character: str) -> str:
+    if character in '"\\' or shown(character) != character:
+        return "".join(f"\\{byte:03o}" for byte in character.encode(errors="surrogateescape"))
+    return character
 
 
 def _header(old_path: str, new_path: str) -> bytes:
@@ -75,7 +80,7 @@ def _header(old_path: str, new_path: str) -> bytes:
 
 def _file_name(path: str) -> str:
     """As `patch` reads it: a tab ends a name with spaces, and odder names are quoted as in C."""
-    if re.search(r'^[" ]| $|[\x00-\x1f]', path):
+    if re.search(r'^[" ]| $', path) or shown(path) != path:
         return _quoted(path)
     return path + "\t" if " " in path else path
 
