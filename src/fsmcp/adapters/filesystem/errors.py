@@ -56,8 +56,11 @@ class NotText(FileError):
 class VolumeFull(FileError):
     """There is no room. `needed` is the least that the work takes in all, where that is known."""
 
-    def __init__(self, needed: int = 0, advice: str = "Delete files that are no longer needed.") -> None:
-        super().__init__(f"The volume is full, so nothing was changed. {advice}")
+    def __init__(
+        self, needed: int = 0, advice: str = "Delete files that are no longer needed.", volume: str = "The volume"
+    ) -> None:
+        super().__init__(f"{volume} is full, so nothing was changed. {advice}")
+        self.volume = volume
         self.needed = needed
         self.is_final = False
         """Making room would not help."""

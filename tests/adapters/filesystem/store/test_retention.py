@@ -66,6 +66,16 @@ def test_a_full_volume_gives_up_converted_text_before_any_history(tmp_path):
         assert deletion in listed(agent)
 
 
+def test_a_state_dir_that_is_too_small_is_named(tmp_path):
+    make_files(tmp_path, {"base/video": b"v" * 40_000_000})
+    with (
+        small_disk(tmp_path / "image", tmp_path / "state") as disk,
+        Server(tmp_path / "base", STATE_DIR=disk.path) as server,
+    ):
+        assert "STATE_DIR" in server.session().error("delete_file", path="video")
+    assert (tmp_path / "base/video").exists()
+
+
 def test_old_changes_go_with_all_that_they_kept(tmp_path):
     make_files(tmp_path, {"f": "a secret", "d/x": "a secret"})
     with Server(tmp_path, HISTORY_DAYS=1 / 86400) as server:
@@ -89,7 +99,8 @@ def test_with_zero_days_nothing_is_kept_and_undo_is_not_mentioned(tmp_path):
         ]
         assert "undo" not in "".join(results).lower()
         assert server.put("/files/g", b"x").json()["undoable"] is False
-        assert agent.call("list_changes") == "No changes found"
+        assert "keeps no history" in agent.call("list_changes")
+        assert "keeps no history" in agent.call("show_diff")
         assert "keeps no history" in agent.error("undo_change")
         wait_until(lambda: not holders_of(b"a secret", tmp_path))
 

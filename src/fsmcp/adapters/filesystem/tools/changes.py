@@ -48,6 +48,7 @@ Id = Annotated[
     Field(ge=1, le=MAX_ID, description="One change, by the id in its result."),
     BeforeValidator(_blank_as_none),
 ]
+NOT_KEPT = "No changes found: this server keeps no history."
 
 
 class Changes(FileArguments):
@@ -109,6 +110,8 @@ def list_changes(workspace: Workspace, args: ListChanges) -> Content:
             break
     text, count = fit(workspace, lines[: args.limit])
     cut = f"Cut at {counted(count, 'change')}. For older ones, raise limit or pass a path."
+    if not workspace.history.is_kept:
+        return NOT_KEPT
     return with_notes(text if lines else "No changes found", [cut] if count < len(lines) else [])
 
 
@@ -177,6 +180,8 @@ def show_diff(workspace: Workspace, args: ShowDiff) -> Content:
     if not (args.id or args.run or args.since):
         args.run = CURRENT
     records, is_cut = ([history.change(args.id)], False) if args.id else args.span(workspace)
+    if not history.is_kept:
+        return NOT_KEPT
     if not records:
         return f"No changes found: there are none {args.label(workspace)}. list_changes shows those of every run."
     locations = workspace.former_locations(args.path)

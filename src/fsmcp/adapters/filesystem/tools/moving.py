@@ -97,11 +97,11 @@ def delete_file(workspace: Workspace, args: DeleteFile) -> Content:
     try:
         plan = partial(plan_delete, workspace, path=args.path, recursive=args.recursive)
         return report(workspace.change(plan, force=args.force, frees=True))
-    except VolumeFull:
+    except VolumeFull as error:
         is_kept = workspace.history.is_kept
         if is_kept and not args.force:
             advice = "There is no room even to keep this for undo. To delete it for good, pass force: true."
-            raise VolumeFull(advice=advice) from None
+            raise VolumeFull(advice=advice, volume=error.volume) from None
     # There is no room even to record it, and deleting must always make room.
     location = _deletable(workspace, args.path, args.recursive)
     workspace.call.commit()

@@ -68,6 +68,8 @@ class Drafts:
 
     def require_room(self, folder: Location, size: int) -> None:
         if size > UNCHECKED_BYTES and size > self._volume.space(self.cursor, folder)[0]:
+            if self._volume.mount_of(folder) is None:
+                raise VolumeFull(self.tally.size + size, "Ask the operator for room.", "The volume of STATE_DIR")
             raise VolumeFull(self.tally.size + size)
 
     def file(self, site: Site, label: Location, *, inherits: bool = True) -> PosixNewFile:

@@ -187,6 +187,7 @@ class Plan:
         if is_kept and needs_copy:
             slot = self._slot(site)
             own = self._drafts.site((*site.state, FOLDER[-1]))
+            self._drafts.require_room(own.folder, version.size)
             self.copies.append(self._drafts.clone(node.tree, node.source, own, exact=True, skip=self._gone_from(node)))
             self._first.append(Step(RENAME, slot, place_of(self.copies[-1])))
         if is_kept:
