@@ -111,13 +111,13 @@ mcpServer:
   # More headers, in ARK's form. One named Authorization replaces the chart's.
   headers: []
 
-# Two child processes convert documents, in up to 384 MiB each. Raise both figures with env.WORKERS.
+# The limit holds two conversions of 384 MiB each beside the largest writes. Raise both figures with env.WORKERS.
 resources:
   requests:
     cpu: 100m
     memory: 192Mi
   limits:
-    memory: 1Gi
+    memory: 1536Mi
 
 # The timing of the probes. Startup and liveness ask /health, and readiness asks /ready.
 startupProbe:
