@@ -55,13 +55,14 @@ class Wire:
 
     async def read_body(self, limit: int, claim: Claim) -> bytes | bytearray:
         declared = int(self.headers.get(b"content-length", 0))
-        body = bytearray()
+        body, has_waited = bytearray(), False
         # Most bodies come with their headers, and a timer would cost more than reading them.
         cannot_wait = ARRIVED in self.scope["state"] and 0 < declared <= FREE_BYTES
         try:
             async with nullcontext() if cannot_wait else asyncio.timeout(BODY_SECONDS):
                 while (size := max(declared, len(body))) <= limit:
-                    if size > FREE_BYTES:
+                    if size > FREE_BYTES and not claim.try_hold(declared or limit):
+                        has_waited = True
                         await claim.hold(declared or limit)
                     event = await self.receive()
                     if event["type"] == "http.disconnect":
@@ -70,7 +71,8 @@ class Wire:
                     if not event.get("more_body") and len(body) <= limit:
                         return body
         except TimeoutError:
-            if not claim.try_hold(max(declared, len(body))):
+            # A turn that came late left the client too little time, which is no fault of the client's.
+            if has_waited:
                 raise Unavailable("The server is busy with other large requests. Try again.") from None
             raise Refusal(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
         raise Refusal(413, f"The body is over {limit:,} bytes (MAX_REQUEST_BYTES). Send the content in parts.")
