@@ -156,6 +156,11 @@ class Committer:
             finish()
         except (OSError, FileError) as error:
             self._unfinished.append((finish, later()))
+            if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError | IsADirectoryError):
+                raise FileError(
+                    "Another program changed the same paths during the change, which could not be taken back. "
+                    "It may have been made in part. Check with list_changes or read_file before trying again."
+                ) from error
             raise Unsettled(getattr(error, "strerror", None) or str(error)) from error
 
     def _void(self, entry: Entry) -> None:
