@@ -21,6 +21,7 @@ def reads(path):
     yield "read_multiple_files", {"paths": [path, path]}
     yield "search_files", {"path": path, "pattern": "*"}
     yield "search_content", {"path": path, "query": "text"}
+    yield "search_documents", {"path": path, "query": "text"}
     yield "search_files", {"path": path, "duplicates": True, "details": True}
     yield "show_diff", {"path": path}
     yield "resources/list", {}
