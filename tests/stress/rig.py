@@ -17,6 +17,7 @@ from tests.support import INITIALIZE
 MIB = 2**20
 CHART_MEMORY = 1024 * MIB
 SEED = int(os.environ.get("STRESS_SEED", "1"))
+ROUNDS = int(os.environ.get("STRESS_ROUNDS", "0"))
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's /proc, mounts or system calls")
 

@@ -2,21 +2,19 @@
 
 import itertools
 import json
-import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.stress.rig import SEED, Connection, leftovers, linux_only, report
+from tests.stress.rig import ROUNDS, SEED, Connection, leftovers, linux_only, report
 from tests.stress.volumes import KINDS, small_disk
 from tests.support import STRESS, Server, change_id, snapshot
 
 pytestmark = linux_only
 
 AGENTS = 4
-ROUNDS = int(os.environ.get("STRESS_ROUNDS", "0"))
 NAMES = ["a", "b", "c", "d/e", "d/f", "g/h/i"]
 
 

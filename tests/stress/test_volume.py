@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.stress.every_tool import zipped
-from tests.stress.rig import MIB, SEED, Connection, leftovers, linux_only, report
+from tests.stress.rig import MIB, ROUNDS, SEED, Connection, leftovers, linux_only, report
 from tests.stress.volumes import KINDS, small_disk, until_full
 from tests.support import INITIALIZE, STRESS, Server, change_id, make_files, refused_start, snapshot, wait_until
 
@@ -193,7 +193,7 @@ def test_whichever_block_is_the_last_a_change_is_whole_or_not_at_all(disk):
     calls = [*WRITES, ("undo_change", {}), ("move_file", {"source": "a.txt", "destination": "p/q/a.txt"})]
     chance, results = random.Random(SEED), []
     with Server(disk.path) as server:
-        for number in range(600 if STRESS else 60):
+        for number in range(ROUNDS or (600 if STRESS else 60)):
             (disk.path / "filler").unlink(missing_ok=True)
             for name in (f"w{number}", f"twin{number}"):
                 make_files(disk.path / name, {"a.txt": FILES["w/a.txt"], "tree/b.txt": FILES["w/tree/b.txt"]})
