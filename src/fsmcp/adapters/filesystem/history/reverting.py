@@ -77,7 +77,7 @@ class Reverter:
             sentences.append(f"There are {len(self.collisions) - MAX_NAMED:,} more.")
         raise Conflict(
             f"Nothing was undone, because it would lose later work. {' '.join(sentences)} Undo the later changes "
-            "first, or name the other paths in only, or pass force: true, which keeps that work in the history."
+            "first, or choose other paths with only, or pass force: true, which keeps that work in the history."
         )
 
     def _may_override(self, path: Location, what: str) -> bool:
