@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from fsmcp.adapters.filesystem.errors import FileError, VolumeFault
+from fsmcp.adapters.filesystem.errors import FileError, NoPermission, VolumeFault
 from fsmcp.adapters.filesystem.history.net import Content, NetChange
 from fsmcp.adapters.filesystem.names import Location, counted, human_size, show, some
 from fsmcp.adapters.filesystem.store.api import File, Kind
@@ -38,6 +38,7 @@ class _Text(NamedTuple):
 
 _EMPTY = _Text(b"")
 _MISSING = _Text(None, -1)
+_UNREADABLE = _Text(None, -2)
 
 
 def describe(workspace: Workspace, changes: list[NetChange], *, with_diff: bool = True, advice: str = "") -> Review:
@@ -113,7 +114,7 @@ class _Reviewer:
             remark = ""
         else:
             before, after = self._ends(change)
-            if verb == "changed" and before == after and before is not _MISSING:
+            if verb == "changed" and before == after and before not in (_MISSING, _UNREADABLE):
                 return
             remark = self._compare(change, before, after)
         self._verbs[verb] += 1
@@ -122,7 +123,9 @@ class _Reviewer:
 
     def _compare(self, change: NetChange, before: _Text, after: _Text) -> str:
         """Returns the remark for its line."""
-        if before is _MISSING or after is _MISSING:
+        if _UNREADABLE in (before, after):
+            return "not compared, as the server's user may not read it"
+        if _MISSING in (before, after):
             return "its content is no longer kept"
         if before.text is None or after.text is None:
             return f"not compared as text, {human_size(after.size if change.new else before.size)}"
@@ -187,7 +190,10 @@ class _Reviewer:
     def _read(self, content: Content, change: NetChange) -> _Text:
         if content.version and content.version.size == 0:
             return _EMPTY
-        file = content.open()
+        try:
+            file = content.open()
+        except NoPermission:
+            return _UNREADABLE
         if file is None:
             return _MISSING
         with file:
