@@ -60,8 +60,8 @@ async def test_upload_documents_find_figures_write_a_report_download_it_and_clea
             found = (await call(client, "search_content", query="Total")).partition("\n\n")[0]
             assert found.splitlines() == [
                 "in/costs.csv:3:Total;310 €",
-                "in/invoice.pdf:4:Total due 1250",
-                "in/sales.xlsx:3:Row 2 | Total | 4200.5 |",
+                "in/invoice.pdf:4:[page 2] Total due 1250",
+                "in/sales.xlsx:3:[sheet Q1] Row 2 | Total | 4200.5 |",
             ]
             await call(client, "write_file", path="out/2027/report.md", content=found)
             await call(client, "create_archive", source="out", destination="report.zip")
