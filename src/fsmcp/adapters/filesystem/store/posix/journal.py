@@ -128,6 +128,9 @@ class Journal:
         flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
         self.halves = [Half(os.open(volume.own_path(JOURNAL, f"{slot}{half}"), flags, 0o600)) for half in "ab"]
         """The first takes new entries."""
+        for half in self.halves if volume.has_btrfs else ():
+            if not os.fstat(half.descriptor).st_size:
+                system.overwrite_in_place(half.descriptor)
         self._batch: _SyncBatch | None = None
         self._joining = threading.Lock()
         self._writing = threading.Lock()

@@ -25,6 +25,8 @@ _RENAME_NOREPLACE = 1
 _STATX_BTIME = 0x800
 _FS_IOC_FSGETXATTR = 0x801C581F
 _FS_XFLAG_PROJINHERIT = 0x200
+_FS_IOC_SETFLAGS = 0x40086602
+_FS_NOCOW_FL = 0x800000
 _SET_LOCK, _WAIT_FOR_LOCK = (37, 38) if IS_LINUX else (90, 91)
 """`F_OFD_SETLK` and `F_OFD_SETLKW`: locks that belong to a descriptor, so that they part threads too."""
 
@@ -93,6 +95,12 @@ def project_of(folder: int) -> int:
             flags, project = struct.unpack_from("I8xI", fcntl.ioctl(folder, _FS_IOC_FSGETXATTR, bytes(28)))
             return int(project) if flags & _FS_XFLAG_PROJINHERIT else 0
     return 0
+
+
+def overwrite_in_place(descriptor: int) -> None:
+    """For an empty file on btrfs, where an overwrite would otherwise need new blocks."""
+    with suppress(OSError):
+        fcntl.ioctl(descriptor, _FS_IOC_SETFLAGS, struct.pack("I", _FS_NOCOW_FL))
 
 
 def attributes(descriptor: int) -> list[str]:

@@ -62,7 +62,7 @@ class Volume:
         self.boot = _boot_id() if table.get(state_mount) == "ext4" and _lacks_journal(state_mount) else ""
         """ext4 with no journal keeps that order only in memory, so there a marker counts only until the next boot."""
         self.has_overlay = "overlay" in kinds
-        self._has_btrfs = self.is_local and "btrfs" in kinds
+        self.has_btrfs = self.is_local and "btrfs" in kinds
         self.mounts = [*sorted((point.relative_to(self.path).parts for point in inside), key=len, reverse=True), ()]
         self._state_mount = () if state_mount == base_mount else None
         file = self._session_file
@@ -116,7 +116,7 @@ class Volume:
         for location in locations:
             by_mount.setdefault(self.mount_of(location), []).append(location)
         for mount, places in by_mount.items():
-            if self._has_btrfs or (self.is_local and len(places) > MAX_SINGLE_SYNCS):
+            if self.has_btrfs or (self.is_local and len(places) > MAX_SINGLE_SYNCS):
                 system.sync_file_system(cursor.folder(STATE if mount is None else mount))
                 continue
             for location in places:
@@ -124,7 +124,7 @@ class Volume:
 
     def sync_open(self, descriptor: int) -> None:
         # On btrfs, syncing one file would let its later renames overtake all others on their way to the disk.
-        (system.sync_file_system if self._has_btrfs else system.sync)(descriptor)
+        (system.sync_file_system if self.has_btrfs else system.sync)(descriptor)
 
     def _sync_one(self, cursor: Cursor, location: Location) -> None:
         try:
