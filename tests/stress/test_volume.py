@@ -124,7 +124,7 @@ def test_the_history_gives_way_to_new_files_and_keeps_the_newest_changes(disk):
             last = client.call("write_file", path="data", content=f"{number:02}" * MIB)
         client.call("undo_change", id=change_id(last))
         assert (disk.path / "w/data").read_text() == "58" * MIB
-        assert "pruned" in client.error("undo_change", id=2)
+        assert "No such change" in client.error("undo_change", id=2)
 
 
 @on_each_kind
@@ -194,7 +194,7 @@ def test_whichever_block_is_the_last_a_change_is_whole_or_not_at_all(disk):
     chance, results = random.Random(SEED), []
     with Server(disk.path) as server:
         for number in range(ROUNDS or (600 if STRESS else 60)):
-            (disk.path / "filler").unlink(missing_ok=True)
+            disk.unfill()
             for name in (f"w{number}", f"twin{number}"):
                 make_files(disk.path / name, {"a.txt": FILES["w/a.txt"], "tree/b.txt": FILES["w/tree/b.txt"]})
             tool, arguments = calls[number % len(calls)]
@@ -206,8 +206,14 @@ def test_whichever_block_is_the_last_a_change_is_whole_or_not_at_all(disk):
                 disk.fill()
                 os.truncate(disk.path / "filler", (disk.path / "filler").stat().st_size - 4096 * chance.randrange(34))
                 succeeded, text = tight.attempt(tool, **arguments)
+                is_unsettled = disk.kind == "btrfs" and "may have been made" in text
+                if is_unsettled:
+                    # There a revert cannot use the blocks that its step freed. The next change with room settles it.
+                    disk.unfill()
+                    tight.call("create_directory", path=".")
+                    succeeded = snapshot(disk.path / f"w{number}") != before
                 found = snapshot(disk.path / f"w{number}")
-                assert succeeded or "volume is full" in text or "pruned" in text, text
+                assert succeeded or is_unsettled or "volume is full" in text or "No such change" in text, text
                 expected = snapshot(disk.path / f"twin{number}") if succeeded else before
                 assert found.keys() == expected.keys()
                 # An archive holds the times of its files, so the twin's may differ.

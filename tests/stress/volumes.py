@@ -20,8 +20,8 @@ KINDS = list(LEAST_MEGABYTES)
 class Disk:
     """A file system in a file."""
 
-    def __init__(self, image, path):
-        self.image, self.path = image, path
+    def __init__(self, image, path, kind):
+        self.image, self.path, self.kind = image, path, kind
 
     def mount(self):
         command = [need("mount"), "-o", "loop", self.image, self.path]
@@ -56,6 +56,11 @@ class Disk:
                         file.write(bytes(size))
                 os.fsync(file.fileno())
 
+    def unfill(self, name="filler"):
+        """btrfs gives the room back only at a sync."""
+        (self.path / name).unlink(missing_ok=True)
+        subprocess.run([need("sync"), "--file-system", self.path], check=True)
+
     def _control(self, request, argument=0):
         # On any other folder this would freeze or stop the machine's own disk.
         assert os.path.ismount(self.path)
@@ -81,7 +86,7 @@ def small_disk(image, path, megabytes=32, inodes=2048, kind="ext4"):
         file.truncate(max(megabytes, LEAST_MEGABYTES[kind]) * 2**20)
     layout = ["-m", "0", "-b", "4096", "-N", str(inodes)] if kind == "ext4" else []
     subprocess.run([need(f"mkfs.{kind}"), "-q", *layout, image], check=True, capture_output=True)
-    disk = Disk(image, path)
+    disk = Disk(image, path, kind)
     if (result := disk.mount()).returncode:
         pytest.skip(f"this machine allows no loop mount: {result.stderr.strip()}")
     try:
