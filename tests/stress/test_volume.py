@@ -188,12 +188,14 @@ def test_a_large_delete_is_undone_on_a_full_volume(disk):
 
 
 @on_each_kind
-def test_whichever_block_is_the_last_a_change_is_whole_or_not_at_all(disk):
+@pytest.mark.parametrize("batch", range(ROUNDS or (10 if STRESS else 1)))
+def test_whichever_block_is_the_last_a_change_is_whole_or_not_at_all(disk, batch):
+    """In batches, each on a new volume, since the history of many more tries would fill it."""
     (disk.path / "w/big.bin").unlink()
     calls = [*WRITES, ("undo_change", {}), ("move_file", {"source": "a.txt", "destination": "p/q/a.txt"})]
-    chance, results = random.Random(SEED), []
+    chance, results = random.Random(SEED + batch), []
     with Server(disk.path) as server:
-        for number in range(ROUNDS or (600 if STRESS else 60)):
+        for number in range(60):
             disk.unfill()
             for name in (f"w{number}", f"twin{number}"):
                 make_files(disk.path / name, {"a.txt": FILES["w/a.txt"], "tree/b.txt": FILES["w/tree/b.txt"]})
