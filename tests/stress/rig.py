@@ -15,7 +15,7 @@ import pytest
 from tests.support import INITIALIZE
 
 MIB = 2**20
-CHART_MEMORY = 1024 * MIB
+MOST_MEMORY = 1024 * MIB
 SEED = int(os.environ.get("STRESS_SEED", "1"))
 ROUNDS = int(os.environ.get("STRESS_ROUNDS", "0"))
 

@@ -5,8 +5,8 @@ import resource
 from contextlib import contextmanager
 
 from tests.stress.rig import (
-    CHART_MEMORY,
     MIB,
+    MOST_MEMORY,
     Connection,
     children,
     descriptors,
@@ -32,7 +32,7 @@ def abused_server(folder):
 
 
 @contextmanager
-def bearing_it(server, *, most=CHART_MEMORY):
+def bearing_it(server, *, most=MOST_MEMORY):
     """Meanwhile another caller reads and writes, and the memory of the server and its children is watched.
 
     Gives the list of what the children held together at each look.
@@ -56,5 +56,5 @@ def bearing_it(server, *, most=CHART_MEMORY):
         peak = memory(pid, "VmHWM") + max(helpers)
         report(start_megabytes=start // MIB, peak_megabytes=peak // MIB, bystander_served=len(served))
         assert set(served) == {"still here"}
-        assert peak < min(CHART_MEMORY, start + most)
+        assert peak < min(MOST_MEMORY, start + most)
         wait_until(lambda: descriptors(server) <= idle + 6 and not leftovers(server.base))
