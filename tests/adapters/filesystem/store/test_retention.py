@@ -76,6 +76,30 @@ def test_a_state_dir_that_is_too_small_is_named(tmp_path):
     assert (tmp_path / "base/video").exists()
 
 
+def test_a_full_state_dir_gives_up_the_oldest_changes(tmp_path):
+    make_files(tmp_path / "base", dict.fromkeys("abc", b"v" * 10_000_000))
+    with (
+        small_disk(tmp_path / "image", tmp_path / "state") as disk,
+        Server(tmp_path / "base", STATE_DIR=disk.path) as server,
+    ):
+        agent = server.session()
+        numbers = [change_id(agent.call("delete_file", path=name)) for name in "abc"]
+        assert listed(agent) == numbers[:0:-1]
+
+
+def test_a_full_base_costs_no_history_that_lies_on_another_volume(tmp_path):
+    with (
+        small_disk(tmp_path / "image", tmp_path / "base") as disk,
+        Server(disk.path, STATE_DIR=tmp_path / "state") as server,
+    ):
+        make_files(disk.path, {"w/video": b"v" * 5_000_000})
+        agent = server.session("w")
+        deletion = change_id(agent.call("delete_file", path="video"))
+        disk.fill()
+        assert "volume is full" in agent.error("write_file", path="notes", content="x" * 2_000_000)
+        assert listed(agent) == [deletion]
+
+
 def test_old_changes_go_with_all_that_they_kept(tmp_path):
     make_files(tmp_path, {"f": "a secret", "d/x": "a secret"})
     with Server(tmp_path, HISTORY_DAYS=1 / 86400) as server:

@@ -90,11 +90,11 @@ class Retention:
                 self._prune(beyond, "they lie beyond its share of HISTORY_MAX_BYTES")
             self._drop_stubs(stubs_expired)
 
-    def has_room(self, at: Location, size: int) -> bool:
+    def has_room(self, at: Location | None, size: int) -> bool:
         return self._store.space(at).free >= size
 
     def make_room(
-        self, workspace: Location, at: Location, needed: int, extra: int, job: Job, spare_from: float
+        self, workspace: Location, at: Location | None, needed: int, extra: int, job: Job, spare_from: float
     ) -> bool:
         """Frees up to `needed + extra` on the volume of `at`. False if `needed` cannot fit, and then prunes nothing.
 
@@ -104,7 +104,7 @@ class Retention:
         if not self.has_room(at, needed + extra) and self._clear_cache():
             return True
         with self._store.pruning(job):
-            (free, _, holder), usual = self._store.space(at), self._store.space(()).holder
+            (free, _, holder), usual = self._store.space(at), self._store.space(None).holder
             if free >= needed + extra:
                 return True
             chosen: dict[int, Record] = {}
@@ -142,14 +142,15 @@ class Retention:
 
     def _prune(self, records: list[Record], reason: str) -> None:
         """A stub stays of each run's last, and of each that ends what a workspace can see."""
+        totals: dict[Location, list[int]] = {}
         for number, group in groupby(records, lambda record: record.id // SEGMENT_CHANGES):
             members = list(group)
             last = {(record.run, record.workspace): record for record in members}
             lines = {r.id: r.stub().encode() if r.folders or last[r.run, r.workspace] is r else b"" for r in members}
-            self._rewrite(number, lines, {holder for record in members for holder in record.holders})
-        totals: dict[Location, list[int]] = {}
-        for record in records:
-            totals.setdefault(record.workspace, []).append(record.size)
+            is_done = self._rewrite(number, lines, {holder for record in members for holder in record.holders})
+            for record in members:
+                if is_done or record.size:
+                    totals.setdefault(record.workspace, []).append(record.size)
         for workspace, sizes in totals.items():
             what = counted(len(sizes), "change")
             logger.info("[History] Pruned %s (%s) of %s: %s", what, human_size(sum(sizes)), show(workspace), reason)
@@ -168,13 +169,13 @@ class Retention:
             if summary.usage:
                 return
 
-    def _rewrite(self, number: int, lines: dict[int, bytes], holders: set[str]) -> None:
+    def _rewrite(self, number: int, lines: dict[int, bytes], holders: set[str]) -> bool:
         try:
             self._store.prune(number, lines, holders)
         except VolumeFull:
             # What they kept is gone, but that left too little room to write their segment again.
-            if self._store.release_reserve():
-                self._rewrite(number, lines, holders)
+            return self._store.release_reserve() and self._rewrite(number, lines, holders)
+        return True
 
 
 class Room:
@@ -201,8 +202,9 @@ class Room:
             return False
         extra = EXTRA_ROOM[min(self._tries, len(EXTRA_ROOM) - 1)]
         self._tries += 1
-        root = self._workspace
-        return self._retention.make_room(root, root + at, needed, extra, self._job, self.spare_from)
+        # The history may lie on a volume of its own, which can be the full one.
+        place = None if self._retention.has_room(self._workspace + at, needed + extra) else self._workspace + at
+        return self._retention.make_room(self._workspace, place, needed, extra, self._job, self.spare_from)
 
 
 def _usage(summaries: dict[int, Summary]) -> Counter[Location]:

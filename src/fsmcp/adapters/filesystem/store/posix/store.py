@@ -154,9 +154,12 @@ class PosixStore(Store):
                 self.volume.make_state_folder(cursor, (*STATE, CACHE))
         return folder
 
-    def space(self, location: Location) -> Space:
-        with _explained(), self.volume.own_cursor() as cursor:
-            return Space(*self.volume.space(cursor, location), "/".join(self.volume.state_beside(location)))
+    def space(self, location: Location | None) -> Space:
+        volume, place = self.volume, STATE if location is None else location
+        state = STATE if location is None else volume.state_beside(location)
+        holder = "/".join(state) if volume.mount_of(state) == volume.mount_of(place) else ""
+        with _explained(), volume.own_cursor() as cursor:
+            return Space(*volume.space(cursor, place), holder)
 
     def holder_of(self, reference: str) -> str:
         location, _ = parse_reference(reference)
