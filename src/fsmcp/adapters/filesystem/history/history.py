@@ -106,7 +106,7 @@ class History:
             with kept.open(()) as file:
                 self.tree.job.reserve(PARSED_GROWTH * file.size)
                 stored = json.loads(file.read(0, file.size))
-        edits = [Edit.decode(fields, record.pack) for fields in stored]
+        edits = record.made([Edit.decode(fields, record.pack) for fields in stored])
         if record.workspace == self.tree.root:
             return edits
         # The folders that were made for a change may lie above the workspace, or be the workspace itself.

@@ -66,6 +66,9 @@ class Record:
     """The reference to all of its edits, if they are too many for the line."""
     count: int = 0
     """How many edits a caller would count."""
+    not_removed: list[str] = field(default_factory=list)
+    not_placed: list[str] = field(default_factory=list)
+    """From the base: where recovery left a step out. Edits there never happened."""
 
     @property
     def is_stub(self) -> bool:
@@ -74,6 +77,12 @@ class Record:
     @property
     def is_undo(self) -> bool:
         return bool(self.undoes or self.partly)
+
+    def made(self, edits: list[Edit]) -> list[Edit]:
+        if not (self.not_removed or self.not_placed):
+            return edits
+        left_out = {False: set(self.not_removed), True: set(self.not_placed)}
+        return [edit for edit in edits if "/".join(self.workspace + edit.path) not in left_out[bool(edit.new)]]
 
     def stub(self) -> "Record":
         return Record(self.id, self.time, self.inside, self.run, folders=self.folders)

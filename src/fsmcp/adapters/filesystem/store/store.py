@@ -9,9 +9,18 @@ from typing import NamedTuple
 from fsmcp.adapters.filesystem.names import Location
 from fsmcp.adapters.filesystem.store.api import Job, Tree
 from fsmcp.adapters.filesystem.store.transaction import Transaction
+from fsmcp.adapters.filesystem.store.versions import to_json
 
 SEGMENT_CHANGES = 1000
 """The log is kept in segments, each with the lines of this many ids."""
+
+
+def with_left_out(line: bytes, not_removed: list[Location], not_placed: list[Location]) -> bytes:
+    """Adds to a change's line the paths, from the base, where another program kept recovery from finishing it."""
+    if not (not_removed or not_placed):
+        return line
+    fields = {"not_removed": [*map("/".join, not_removed)], "not_placed": [*map("/".join, not_placed)]}
+    return line[:-1] + b"," + to_json(fields).encode()[1:]
 
 
 def id_of_line(line: bytes) -> int:
@@ -84,7 +93,8 @@ class Store(ABC):
         """A folder out of callers' reach, for what can be worked out again. None for a server that writes nothing."""
 
     @abstractmethod
-    def space(self, location: Location) -> Space: ...
+    def space(self, location: Location | None) -> Space:
+        """Where that location lies, or with None, where the history does."""
 
     @abstractmethod
     def holder_of(self, reference: str) -> str: ...

@@ -22,6 +22,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from fsmcp.adapters.filesystem.errors import FileError, Unsettled
@@ -169,9 +170,9 @@ class Committer:
 
     def _finish(self, entry: Entry, earlier: Sequence[Entry] = ()) -> None:
         with Disk(self._volume) as disk:
-            Replay(disk, entry, earlier).run()
+            line = Replay(disk, entry, earlier).run()
             disk.sync()
-        self._log_again([entry])
+        self._log_again([replace(entry, line=line)])
         set_state(entry, DONE)
         entry.is_finished = True
 

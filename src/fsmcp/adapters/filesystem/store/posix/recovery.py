@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from fsmcp.adapters.filesystem.errors import FileError, VolumeFault, may_pass
-from fsmcp.adapters.filesystem.names import Location, is_within
+from fsmcp.adapters.filesystem.names import Location, is_within, show
 from fsmcp.adapters.filesystem.store import walk
 from fsmcp.adapters.filesystem.store.api import Kind
 from fsmcp.adapters.filesystem.store.pieces import Piece
@@ -25,6 +25,7 @@ from fsmcp.adapters.filesystem.store.posix.steps import (
     Step,
 )
 from fsmcp.adapters.filesystem.store.posix.tree import PosixTree
+from fsmcp.adapters.filesystem.store.store import with_left_out
 from fsmcp.adapters.filesystem.store.versions import SAMPLED, file_digest
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,8 @@ CLOCK_SLACK_NS = 20_000_000
 """The kernel stamps files with a clock that may lag ours."""
 SECTOR_BYTES = 512
 MAX_LATER_BYTES = 64 * 1024 * 1024
+WRITTEN = "another program has written there since"
+REMOVED = "another program has removed it since"
 
 
 def repair(disk: Disk, entries: list[Entry], *, rewrite: bool = False) -> None:
@@ -102,8 +105,11 @@ class Replay:
         self._entry = entry
         self._carried = {file.location: file for file in entry.files}
         self._spare = 0
+        self._not_removed: list[Location] = []
+        self._not_placed: list[Location] = []
 
-    def run(self) -> None:
+    def run(self) -> bytes:
+        """Returns the line for the log, which names the steps that were left out."""
         steps = self._entry.steps
         signs = [n for n, step in enumerate(steps) if step.action == MAKE_FOLDER and step.target[:-1] == FOLDER]
         for step in steps[signs[0] + 1 if signs and self._info(steps[signs[0]].target) else 0 :]:
@@ -117,6 +123,7 @@ class Replay:
                 if isinstance(error, VolumeFault):
                     raise
                 self._give_up(step, str(error))
+        return with_left_out(self._entry.line, self._not_removed, self._not_placed)
 
     def _finish(self, step: Step) -> None:
         if step.action == MAKE_FOLDER:
@@ -126,20 +133,26 @@ class Replay:
             with suppress(FileNotFoundError):
                 self._disk.remove_if_empty(step.target)
             return
-        present = self._info(step.target)
+        present, source = self._info(step.target), self._info(step.source)
         file = self._carried.get(step.source)
         is_in_place = file and present and file.modified_ns in (0, present.modified_ns) and not step.end
         if file and not (is_in_place and (not step.kept or self._info(step.kept))):
             self._make_again(file)
         if self._info(step.source) is None:
+            if step.displaced and not (step.kept or present) and log.HISTORY in step.target:
+                self._give_up(step, REMOVED)
             return
+        # Otherwise the step was taken, and what lies at its source came later.
+        is_pending = source is not None and (_is_own(step.source) or source.status.st_ctime_ns <= self._entry.time_ns)
         if step.end:
             self._finish_end(step, step.end)
         elif step.kept and step.displaced:
-            self._finish_replace(step, step.displaced, present)
+            self._finish_replace(step, step.displaced, present, is_pending=is_pending)
         elif step.displaced:
             if present is None and self._is_unchanged(step.source, step.displaced):
                 self._disk.rename(step.source, step.target)
+            elif present is None:
+                self._give_up(step, WRITTEN)
         elif present is None:
             self._make_folders(step.target[:-1])
             self._disk.rename(step.source, step.target)
@@ -147,21 +160,24 @@ class Replay:
             # The power cut brought back something that another program had removed before the change.
             self._set_aside(step.target)
             self._disk.rename(step.source, step.target)
-        elif not _is_own(step.target):
-            self._give_up(step, "another program has written there since")
+        elif is_pending and not _is_own(step.target):
+            self._give_up(step, WRITTEN)
 
-    def _finish_replace(self, step: Step, displaced: Displaced, present: PosixInfo | None) -> None:
+    def _finish_replace(self, step: Step, displaced: Displaced, present: PosixInfo | None, *, is_pending: bool) -> None:
         kept = self._info(step.kept)
         if kept and present and kept.is_same(present):
             self._disk.cursor.unlink(step.kept)
             kept = None
-        if present is None:
+        if present is None and kept is None and is_pending and _is_own(step.source):
+            # A power cut that took the old file would have taken the newer, staged one too.
+            self._give_up(step, REMOVED)
+        elif present is None:
             self._make_folders(step.target[:-1])
             self._disk.rename(step.source, step.target)
         elif kept is None and self._is_unchanged(step.target, displaced):
             self._disk.take(step._replace(displaced=None))
-        else:
-            self._give_up(step, "another program has written there since")
+        elif kept is None or is_pending:
+            self._give_up(step, WRITTEN)
 
     def _finish_end(self, step: Step, end: NewEnd) -> None:
         removed, added = self._disk.read_ends(step.source, end)
@@ -238,9 +254,15 @@ class Replay:
                 return
 
     def _give_up(self, step: Step, reason: str) -> None:
-        logger.warning("[History] Change %d is not finished at %s: %s", self._entry.id, "/".join(step.target), reason)
+        is_removal = _is_own(step.target) and bool(step.source) and not _is_own(step.source)
+        path = step.source if is_removal else step.target
+        logger.warning("[History] Change %d is not finished at %s: %s", self._entry.id, show(path), reason)
+        if is_removal or step.action == REMOVE_FOLDER or (step.kept and not self._info(step.kept)):
+            self._not_removed.append(path)
+        if not is_removal and not (step.kept and self._info(step.kept)):
+            self._not_placed.append(path)
         is_in_transit = any(other.action == RENAME and other.target == step.source for other in self._entry.steps)
-        if is_in_transit and self._info(step.source):
+        if is_in_transit and not is_removal and self._info(step.source):
             # It is one of the caller's own files, and must not vanish.
             with suppress(FileExistsError, FileNotFoundError, NotADirectoryError):
                 self._disk.rename(step.source, (*step.target[:-1], f"{step.target[-1][:200]}.moved-{self._entry.id}"))
