@@ -68,7 +68,9 @@ class History:
     def not_found(self, what: str) -> NotFound:
         if not self.is_kept:
             return NotFound("No such change: this server keeps no history.")
-        return NotFound(f"No such change: the history has none {what}. list_changes shows all that it still keeps.")
+        return NotFound(
+            f"No such change: the history has none {what}. Old ones are pruned; list_changes shows the rest."
+        )
 
     def mentioning(self, name: str | None, since: int) -> Iterator[Record]:
         """At least those from `since` on that have this name in a path, or with no name, all. Newest first."""

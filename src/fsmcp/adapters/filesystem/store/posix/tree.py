@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from fsmcp.adapters.filesystem.errors import Denied
 from fsmcp.adapters.filesystem.names import Location, show
-from fsmcp.adapters.filesystem.store.api import BATCH_ENTRIES, Listing, Prefilter, Tree
+from fsmcp.adapters.filesystem.store.api import BATCH_ENTRIES, Kind, Listing, Prefilter, Tree
 from fsmcp.adapters.filesystem.store.posix import system
 from fsmcp.adapters.filesystem.store.posix.cursor import FILE_FLAGS, Cursor
 from fsmcp.adapters.filesystem.store.posix.errors import explain
@@ -49,9 +49,14 @@ class PosixTree(Tree):
 
     def identity(self, location: Location) -> str:
         try:
-            return f"{self.volume.epoch}:{system.inode_and_birth(*self.cursor.at(self.root + location))}"
+            identity = system.inode_and_birth(*self.cursor.at(self.root + location))
         except OSError as error:
             raise explain(error, show(self._label or location)) from error
+        info = self.info(location) if self.volume.has_overlay else None
+        if info and info.kind is Kind.FILE:
+            # Moving a file of a lower layer copies it up, which keeps its inode number but not its time of birth.
+            identity = identity.partition(".")[0]
+        return f"{self.volume.epoch}:{identity}"
 
     def batches(self, folder: Location) -> Iterator[Listing]:
         try:
