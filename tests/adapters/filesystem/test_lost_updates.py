@@ -226,3 +226,21 @@ def test_replacements_edits_and_appends_at_once_all_land(agent, folder):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(change, range(40)))
     assert (folder / "d/f").read_text() == "".join(f"[{n}]\n" for n in range(40)) + "+\n" * 40
+
+
+def test_a_file_that_is_read_again_is_guarded_as_it_was_last_read(agent, folder):
+    path = folder / "old.txt"
+
+    def change(text):
+        path.write_text(text)
+        os.utime(path, (1, 1))
+
+    change("one")
+    assert [agent.call("read_file", path="old.txt") for _ in range(2)] == ["one", "one"]
+    change("two")
+    assert agent.call("read_file", path="old.txt") == "two"
+    change("one")
+    assert "changed since you last read" in agent.error("write_file", path="old.txt", content="mine")
+    agent.call("read_file", path="old.txt")
+    agent.call("write_file", path="old.txt", content="mine")
+    assert path.read_text() == "mine"

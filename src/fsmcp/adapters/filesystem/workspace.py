@@ -5,7 +5,7 @@ import posixpath
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -15,7 +15,7 @@ from fsmcp.adapters.filesystem.documents.service import Document, Documents
 from fsmcp.adapters.filesystem.errors import Conflict, Denied, FileError, NotFound, TooLarge, VolumeFull, WrongKind
 from fsmcp.adapters.filesystem.history.catalog import Catalog
 from fsmcp.adapters.filesystem.history.history import History
-from fsmcp.adapters.filesystem.history.reads import Reads
+from fsmcp.adapters.filesystem.history.reads import Reads, RecentReads
 from fsmcp.adapters.filesystem.history.record import Record, birth
 from fsmcp.adapters.filesystem.history.recorder import Author, Outcome, Recorder
 from fsmcp.adapters.filesystem.history.retention import Retention, Room
@@ -44,6 +44,7 @@ class Services:
     catalog: Catalog
     retention: Retention
     documents: Documents
+    recent_reads: RecentReads = field(default_factory=dict)
 
 
 class Done(NamedTuple):
@@ -103,7 +104,7 @@ class Workspace:
     @property
     def reads(self) -> Reads:
         reader = self.call.session or f"{self.call.caller.credential} {self.call.run}"
-        return Reads(self.services.store, self.own_tree, reader)
+        return Reads(self.services.store, self.own_tree, reader, self.services.recent_reads)
 
     @property
     def recorder(self) -> Recorder:

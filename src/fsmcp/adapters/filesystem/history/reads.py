@@ -1,5 +1,8 @@
 """Guards against lost updates: remembers, for every replica, what each reader last saw of each file."""
 
+import time
+from collections.abc import Hashable
+
 from fsmcp.adapters.filesystem.errors import Conflict
 from fsmcp.adapters.filesystem.names import Location, show
 from fsmcp.adapters.filesystem.store.api import File, Info, Kind
@@ -9,19 +12,35 @@ from fsmcp.adapters.filesystem.store.versions import Edit, Version, digest_of, f
 
 HASHED_BYTES = 512 * 1024
 """A file that one call can read whole is known by its bytes, so a touch is no change. A larger one, by `stat`."""
+RECENT_SECONDS = 60
+MAX_RECENT = 5000
+SETTLED_NS = 10**9
+"""A file that is newer than this could be changed again without its times showing it."""
+
+RecentReads = dict[int, tuple[Hashable, float]]
+"""The versions that one process has noted, and until when it trusts that. Reading one again costs no note."""
 
 
 class Reads:
     """What one session has read in one workspace. Without a session, the run is the reader."""
 
-    def __init__(self, store: Store, tree: WorkTree, reader: str) -> None:
+    def __init__(self, store: Store, tree: WorkTree, reader: str, recent: RecentReads) -> None:
+        self._recent = recent
         self._store = store
         self._tree = tree
         self._prefix = "/".join((reader, *tree.root, ""))
 
-    def note(self, location: Location, seen: str) -> None:
-        """`seen` is from `fingerprint`, taken before the file was read."""
+    def is_noted(self, location: Location, info: Info) -> bool:
+        version, until = self._recent.get(hash(self._key(location)), (None, 0))
+        return version == info.version and time.monotonic() < until
+
+    def note(self, location: Location, seen: str, info: Info | None = None) -> None:
+        """`seen` is from `fingerprint`. It and `info` were taken before the file was read."""
         self.note_all([(location, seen)])
+        if info and info.modified_ns < time.time_ns() - SETTLED_NS:
+            if len(self._recent) >= MAX_RECENT:
+                self._recent.clear()
+            self._recent[hash(self._key(location))] = info.version, time.monotonic() + RECENT_SECONDS
 
     def note_all(self, files: list[tuple[Location, str]]) -> None:
         self._store.note({self._key(location): seen for location, seen in files}, patient=False)
@@ -38,6 +57,7 @@ class Reads:
         with self._tree.open(origin) as file:
             now = fingerprint(file)
         if now != seen:
+            self._recent.pop(hash(self._key(origin)), None)
             raise Conflict(
                 f"{show(origin)} has changed since you last read it, and overwriting it would lose that change. "
                 "Nothing was written. Read it again first, or use edit_file, or call write_file with force: true."

@@ -80,13 +80,13 @@ def read_file(workspace: Workspace, args: ReadFile) -> Content:
     text."""
     location, file = _old_version(workspace, args.path, args.before) if args.before else _present(workspace, args.path)
     with file:
-        seen = "" if args.before else fingerprint(file)
+        seen = "" if args.before or workspace.reads.is_noted(location, file.info) else fingerprint(file)
         wanted = Wanted(args.view, args.pages, args.sheet, args.last_line, args.encoding)
         reader, part_notes = open_text(workspace, file, location, wanted)
         read = _piece_of_line if args.column else _lines
         text, notes = read(reader, args, workspace.settings.max_read_bytes)
     if seen:
-        workspace.reads.note(location, seen)
+        workspace.reads.note(location, seen, file.info)
     return with_notes(text, reader.notes() + part_notes + notes)
 
 
