@@ -3,14 +3,13 @@
 import itertools
 import os
 import re
-import selectors
 import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import inputs, report, servers
-from benchmarks.clients import HttpClient, message
+from benchmarks.clients import HttpClient, message, reply_rate
 from benchmarks.growth import fill_history
 
 SECONDS = 3
@@ -31,29 +30,14 @@ def session(port, workspace):
 
 def write_rate(ports, writers):
     """4 KB writes a second. Each writer has a workspace of its own, and waits for each reply."""
-    content, done = inputs.text(4096), 0
+    content, numbers = inputs.text(4096), itertools.count()
 
     def send(client):
-        arguments = {"path": "file.txt", "content": f"{done}{content}"}
+        arguments = {"path": "file.txt", "content": f"{next(numbers)}{content}"}
         client.socket.sendall(client.frame(message("tools/call", {"name": "write_file", "arguments": arguments})))
 
     clients = [session(port, f"writer-{n}") for n, port in zip(range(writers), itertools.cycle(ports))]
-    with selectors.DefaultSelector() as selector:
-        started = time.perf_counter()
-        for client in clients:
-            selector.register(client.socket, selectors.EVENT_READ, client)
-            send(client)
-        while selector.get_map():
-            for key, _ in selector.select():
-                if b"This is change" not in key.data.receive():
-                    raise RuntimeError("A write failed")
-                done += 1
-                if time.perf_counter() - started < SECONDS:
-                    send(key.data)
-                else:
-                    selector.unregister(key.fileobj)
-                    key.data.close()
-        return done / (time.perf_counter() - started)
+    return reply_rate(clients, send, b"This is change", SECONDS)
 
 
 def make_files(folder, count):

@@ -114,21 +114,26 @@ def open_sessions(port, count, token=None):
 
 def call_rate(port, sessions, arguments, expected, *, token=None, seconds=1.0, connections=16):
     """Calls of read_file a second, taking the sessions in turn. Every reply must hold `expected`."""
-    turns, done = itertools.cycle(sessions), 0
+    turns = itertools.cycle(sessions)
 
     def send(client):
         client.session = next(turns)
         client.socket.sendall(client.frame(message("tools/call", {"name": "read_file", "arguments": arguments})))
 
+    return reply_rate([HttpClient(port, token) for _ in range(connections)], send, expected, seconds)
+
+
+def reply_rate(clients, send, expected, seconds):
+    """Replies a second. Each client sends again as soon as it has its reply, and is closed at the end."""
     with selectors.DefaultSelector() as selector:
-        for client in (HttpClient(port, token) for _ in range(connections)):
+        started, done = time.perf_counter(), 0
+        for client in clients:
             selector.register(client.socket, selectors.EVENT_READ, client)
             send(client)
-        started = time.perf_counter()
         while selector.get_map():
             for key, _ in selector.select():
                 if expected not in key.data.receive():
-                    raise RuntimeError("A reply did not hold the file")
+                    raise RuntimeError(f"A reply did not hold {expected[:40]!r}")
                 done += 1
                 if time.perf_counter() - started < seconds:
                     send(key.data)
